@@ -1,0 +1,1 @@
+"""Data to arrays: columns, levels, transforms and design matrices."""

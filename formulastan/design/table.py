@@ -1,0 +1,101 @@
+"""The columns that a model uses, with what its transforms learned from the training rows."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array
+from formulastan.design.columns import as_frame, conformed, plain, type_name
+from formulastan.design.levels import text_factor
+from formulastan.errors import DataError, counted, listing, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pd.DataFrame
+    learned: dict[str, Any] = field(default_factory=dict)  # numbers and lists only, as it is saved
+    is_training: bool = True
+    computed: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def for_training(
+        cls, frame: pd.DataFrame, names: Iterable[str], dropna: bool, learned: dict[str, Any]
+    ) -> "Table":
+        advice = "Fill them in, or pass dropna=True to leave those rows out."
+        used = selected(frame, names, None if dropna else advice)
+        if used.empty:
+            rows = "complete rows" if len(frame) else "rows"
+            raise DataError(f"The data have no {rows}. A model needs at least one.")
+        return cls(used, learned)
+
+    def for_new(self, data: Any, names: Iterable[str], only_groups: Collection[str]) -> "Table":
+        new = selected(as_frame(data), names, "Fill them in, or leave those rows out.")
+        for name in new:
+            new[name] = conformed(new[name], self.frame[name], name in only_groups).array
+        return Table(new, self.learned, is_training=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.frame, self.learned, self.is_training)
+
+    def column(self, name: str) -> Any:
+        """An array of numbers, booleans or dates, or else a factor."""
+        column = self.frame[name]
+        if type_name(column) == "text":
+            return self.once(name, lambda: text_factor(column))
+        return column.array if type_name(column) == "categories" else column.to_numpy()
+
+    def once(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """Work that several terms share on these rows."""
+        if key not in self.computed:
+            self.computed[key] = compute()
+        return self.computed[key]
+
+    def learn(self, key: object, compute: Callable[[], Any]) -> Array:
+        """A value that the training rows settle for all later rows."""
+        if str(key) not in self.learned:
+            self.learned[str(key)] = np.asarray(compute()).tolist()
+        return np.asarray(self.learned[str(key)], dtype=float)
+
+    def refuse(self, bad: Array, problem: str, advice: str, values: Any = None) -> None:
+        """Raise an error that names the rows where `bad` is true, if there are any."""
+        if bad.any():
+            rows = np.flatnonzero(bad)
+            shown = listing(self.frame.index[rows[:5]]) + (", ..." if len(rows) > 5 else "")
+            example = (
+                "" if values is None else f", such as {np.asarray(values)[rows[:1]].tolist()[0]!r}"
+            )
+            raise DataError(
+                f"{problem} in {counted(len(rows), 'row')} (index {shown}){example}. {advice}"
+            )
+
+
+def selected(frame: pd.DataFrame, names: Iterable[str], if_missing: str | None) -> pd.DataFrame:
+    """Private, plain copies of the named columns. Without advice, incomplete rows are dropped."""
+    wanted = list(dict.fromkeys(names))
+    repeated = set(frame.columns[frame.columns.duplicated()])
+    for name in wanted:
+        if name not in frame.columns:
+            hint = suggestion(name, set(frame.columns) - set(wanted))
+            hint = hint if hint.endswith("?") else "Add it."
+            raise DataError(f"The data have no column {name!r}, which the model needs. {hint}")
+        if name in repeated:
+            raise DataError(f"The data have several columns named {name!r}. Rename all but one.")
+    used = frame[wanted]
+    gaps = used.isna()
+    incomplete = gaps.any(axis=1).to_numpy()
+    if incomplete.any():
+        if if_missing:
+            counts = [f"{name!r} ({count:,})" for name, count in gaps.sum().items() if count]
+            raise DataError(
+                f"Values are missing in {counted(int(incomplete.sum()), 'row')}, "
+                f"in {listing(counts, 20)}. {if_missing}"
+            )
+        used = used[~incomplete]
+    columns = {name: plain(used[name]).reset_index(drop=True).copy() for name in wanted}
+    return pd.DataFrame(columns, index=range(len(used)), copy=False).set_axis(used.index)

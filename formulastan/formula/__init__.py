@@ -1,0 +1,1 @@
+"""Text to terms: what a formula says, before any data are seen."""
