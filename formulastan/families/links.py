@@ -1,0 +1,78 @@
+"""Link functions. Each inverse gives numbers for arrays and prints itself for Stan code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from formulastan.symbolic import Value, log1m, log1m_exp, log1p_exp, log_normal_cdf, where
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    forward: Callable[[Any], Any]
+    inverse: Callable[[Value], Value]
+    # Of the probability that the inverse gives: unlike the probability, exact in both tails.
+    exact_log_odds: Callable[[Value], Value] | None = None
+    is_unitless: bool = True
+
+    def log_odds(self, eta: Value) -> Value:
+        if self.exact_log_odds:
+            return self.exact_log_odds(eta)
+        return special.logit(self.inverse(eta))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return link, (self.name,)
+
+
+def link(name: str) -> Link:
+    return LINKS[name]
+
+
+def cauchy_log_odds(eta: Value) -> Value:
+    return np.log(np.arctan2(1, -eta) / np.arctan2(1, eta))
+
+
+def cloglog_log_odds(eta: Value) -> Value:
+    return where(eta < -40, eta, log1m_exp(-np.exp(eta)) + np.exp(eta))
+
+
+LINKS = {
+    each.name: each
+    for each in [
+        Link("identity", lambda mu: mu, lambda eta: eta, is_unitless=False),
+        Link("log", np.log, np.exp),
+        Link("inverse", lambda mu: 1 / mu, lambda eta: 1 / eta, is_unitless=False),
+        Link("sqrt", np.sqrt, np.square, is_unitless=False),
+        Link("softplus", lambda mu: mu + log1m_exp(-mu), log1p_exp, is_unitless=False),
+        Link("logit", special.logit, special.expit, lambda eta: eta),
+        Link(
+            "probit",
+            special.ndtri,
+            special.ndtr,
+            lambda eta: log_normal_cdf(eta) - log_normal_cdf(-eta),
+        ),
+        Link(
+            "cloglog",
+            lambda mu: np.log(-log1m(mu)),
+            lambda eta: -np.expm1(-np.exp(eta)),
+            cloglog_log_odds,
+        ),
+        Link(
+            "cauchit",
+            lambda mu: np.tan(np.pi * (mu - 0.5)),
+            lambda eta: 0.5 + np.arctan(eta) / np.pi,
+            cauchy_log_odds,
+        ),
+        Link("logm1", lambda mu: np.log(mu - 1), lambda eta: 1 + np.exp(eta)),
+        Link("tan_half", lambda mu: np.tan(mu / 2), lambda eta: 2 * np.arctan(eta)),
+    ]
+}
+
+REAL_LINKS = ("identity", "log", "inverse", "sqrt", "softplus")
+POSITIVE_LINKS = ("log", "identity", "inverse", "sqrt", "softplus")
+CDF_LINKS = ("logit", "probit", "cloglog", "cauchit")
+PROBABILITY_LINKS = (*CDF_LINKS, "identity", "log")

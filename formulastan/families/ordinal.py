@@ -1,0 +1,225 @@
+"""Families for ordered categories. Each compares the linear predictor with thresholds."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from formulastan import symbolic
+from formulastan.arrays import Array
+from formulastan.design.factors import column_as_factor
+from formulastan.design.levels import Levels, as_number, labels_of
+from formulastan.design.values import Site
+from formulastan.errors import DataError, listing
+from formulastan.families.base import Density, Regression, Theta
+from formulastan.families.categorical import (
+    OneOfCategories,
+    checked_categories,
+    log_softmax,
+    picked,
+)
+from formulastan.families.links import CDF_LINKS, Link
+from formulastan.symbolic import Code, Value
+
+
+def stan_log_odds(link: Link, x: Code) -> Code:
+    if link.name == "logit":
+        return x
+    name = f"{link.name}_log_odds"
+    definitions = symbolic.function(name, "real", {"x": "real"}, link.log_odds(Code("x")))
+    return symbolic.call(name, x, definitions=definitions)
+
+
+def log_expit_difference(upper: Array, lower: Array) -> Array:
+    """log(expit(upper) - expit(lower)), exact in both tails."""
+    gap = symbolic.log1m_exp(lower - upper)
+    return np.asarray(special.log_expit(upper) + special.log_expit(-lower) + gap)
+
+
+class Ordinal(OneOfCategories):
+    links = CDF_LINKS
+    has_intercept = False
+    # The body of its Stan density, in which {k} is the log odds at threshold k.
+    stan_body: ClassVar[str]
+
+    def learn(self, response: Any, site: Site, reference: Any) -> None:
+        super().learn(response, site, reference)
+        factor = column_as_factor(site, response)
+        labels = labels_of(factor.categories)
+        if factor.ordered:
+            categories = Levels(tuple(factor.categories.tolist()))
+        elif isinstance(response, pd.Categorical) and None in map(as_number, labels):
+            raise DataError(
+                f"The {self.name} family needs to know the order of {listing(map(repr, labels))}. "
+                f"Make {site.node} an ordered Categorical, or write "
+                f'ordered({site.node}, levels = c("low", "high")) with its levels in order.'
+            )
+        else:
+            categories = Levels(tuple(sorted(Levels.observed(factor).values, key=float)))
+        self.categories = checked_categories(categories, site)
+
+    @property
+    def thresholds(self) -> Sequence[str]:
+        assert self.categories
+        return [f"{low}|{high}" for low, high in itertools.pairwise(self.categories.labels)]
+
+    def threshold_guesses(self, y: Array, weights: Array | None) -> Array:
+        counts = np.bincount(y - 1, weights, minlength=len(self.thresholds) + 1)
+        return self.thresholds_for(counts + 0.5)
+
+    def thresholds_for(self, counts: Array) -> Array:
+        """The thresholds that give these category counts when the predictor is zero."""
+        raise NotImplementedError
+
+    def location(self, etas: Sequence[Value]) -> Theta:
+        return {"eta": etas[0]}
+
+    def distance(self, threshold: Value, eta: Value) -> Value:
+        return threshold - eta
+
+    def log_odds(self, theta: Theta) -> Array:
+        return np.asarray(self.link.log_odds(self.distance(theta["threshold"], theta["eta"])))
+
+    def stan_density(self, theta: Theta) -> Density:
+        name = f"{self.name}_{self.link.name}"
+        odds = {
+            key: stan_log_odds(self.link, self.distance(Code(f"threshold[{index}]"), Code("eta")))
+            for key, index in {"k": "k", "y": "y", "previous": "y - 1"}.items()
+        }
+        body = self.stan_body.format(**odds)
+        definition = f"real {name}_lpmf(int y, real eta, vector threshold) {{{body}\n}}"
+        definitions = [*odds["k"].definitions, definition]
+        return Density(name, [theta["eta"], theta["threshold"]], definitions, is_vectorised=False)
+
+    def stan_sample(self, theta: Theta) -> Code:
+        density = self.stan_density(theta)
+        if not density.definitions:
+            return density.call("_rng")
+        definition = f"""
+int {density.name}_rng(real eta, vector threshold) {{
+vector[rows(threshold) + 1] log_p;
+for (y in 1:rows(log_p)) {{
+log_p[y] = {density.name}_lpmf(y | eta, threshold);
+}}
+return categorical_rng(softmax(log_p));
+}}"""
+        return Density(density.name, density.arguments, [*density.definitions, definition]).call(
+            "_rng"
+        )
+
+
+class Cumulative(Ordinal):
+    """P(y <= k) = F(threshold[k] - eta)."""
+
+    name = "cumulative"
+    has_ordered_thresholds = True
+    stan_body = """
+if (y == 1) {{
+return log_inv_logit({y});
+}}
+if (y > rows(threshold)) {{
+return log1m_inv_logit({previous});
+}}
+real above = {y};
+real below = {previous};
+return log_inv_logit(above) + log1m_inv_logit(below) + log1m_exp(below - above);"""
+
+    def thresholds_for(self, counts: Array) -> Array:
+        return np.asarray(self.link.forward(np.cumsum(counts)[:-1] / counts.sum()))
+
+    def log_probabilities(self, theta: Theta) -> Array:
+        odds = self.log_odds(theta)
+        infinite = np.full_like(odds[:1], np.inf)
+        return log_expit_difference(np.r_[odds, infinite], np.r_[-infinite, odds])
+
+    def logpdf(self, y: Value, theta: Theta) -> Value:
+        def odds_at(position: Array, beyond: float) -> Array:
+            inside = np.clip(position, 0, len(theta["threshold"]) - 1)
+            odds = self.log_odds(theta | {"threshold": picked(theta["threshold"], inside)})
+            return np.where(position == inside, odds, beyond)
+
+        return log_expit_difference(odds_at(y - 1, np.inf), odds_at(y - 2, -np.inf))
+
+    def stan_density(self, theta: Theta) -> Density:
+        if self.link.name != "logit":
+            return super().stan_density(theta)
+        return Density("ordered_logistic", [theta["eta"], theta["threshold"]])
+
+    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
+        only = regressions[0]
+        if self.link.name != "logit" or only.alpha:
+            return None
+        return Density("ordered_logistic_glm", [only.x, only.beta, theta["threshold"]])
+
+
+def sequential(stop: Array) -> Array:
+    """Log probabilities, from the log odds of stopping at each category once it is reached."""
+    zero = np.zeros_like(stop[:1])
+    reached = np.r_[zero, np.cumsum(special.log_expit(-stop), axis=0)]
+    return np.asarray(reached + np.r_[special.log_expit(stop), zero])
+
+
+def stopping_shares(counts: Array) -> Array:
+    return np.asarray((counts / np.cumsum(counts[::-1])[::-1])[:-1])
+
+
+class StoppingRatio(Ordinal):
+    """P(y = k | y >= k) = F(threshold[k] - eta)."""
+
+    name = "sratio"
+    stan_body = """
+real log_p = y > rows(threshold) ? 0 : log_inv_logit({y});
+for (k in 1:(y - 1)) {{
+log_p += log1m_inv_logit({k});
+}}
+return log_p;"""
+
+    def thresholds_for(self, counts: Array) -> Array:
+        return np.asarray(self.link.forward(stopping_shares(counts)))
+
+    def log_probabilities(self, theta: Theta) -> Array:
+        return sequential(self.log_odds(theta))
+
+
+class ContinuationRatio(Ordinal):
+    """P(y > k | y >= k) = F(eta - threshold[k])."""
+
+    name = "cratio"
+    stan_body = """
+real log_p = y > rows(threshold) ? 0 : log1m_inv_logit({y});
+for (k in 1:(y - 1)) {{
+log_p += log_inv_logit({k});
+}}
+return log_p;"""
+
+    def distance(self, threshold: Value, eta: Value) -> Value:
+        return eta - threshold
+
+    def thresholds_for(self, counts: Array) -> Array:
+        return np.asarray(-self.link.forward(1 - stopping_shares(counts)))
+
+    def log_probabilities(self, theta: Theta) -> Array:
+        return sequential(-self.log_odds(theta))
+
+
+class AdjacentCategory(ContinuationRatio):
+    """P(y = k + 1 | y is k or k + 1) = F(eta - threshold[k])."""
+
+    name = "acat"
+    stan_body = """
+vector[rows(threshold) + 1] score;
+score[1] = 0;
+for (k in 1:rows(threshold)) {{
+score[k + 1] = score[k] + ({k});
+}}
+return score[y] - log_sum_exp(score);"""
+
+    def thresholds_for(self, counts: Array) -> Array:
+        return np.asarray(-self.link.forward(counts[1:] / (counts[1:] + counts[:-1])))
+
+    def log_probabilities(self, theta: Theta) -> Array:
+        odds = self.log_odds(theta)
+        return log_softmax(np.r_[np.zeros_like(odds[:1]), np.cumsum(odds, axis=0)])

@@ -1,0 +1,102 @@
+"""Matches the user's keys to parameters. The most specific key wins, and none goes unused."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from formulastan.design.matrix import LABEL_SYNTAX
+from formulastan.errors import PriorError, suggestion
+from formulastan.formula.nodes import PLAIN_NAME
+from formulastan.priors.distributions import REAL
+from formulastan.priors.prior import Prior, parse_prior
+
+WHOLE_CLASS = "[*]"
+
+
+def spelling(key: str) -> str:
+    """Spaces around punctuation, and the choice of quotes, do not matter in a key."""
+    return re.sub(r" ?([^\w `]) ?", r"\1", key.strip().replace("**", "^").replace("'", '"'))
+
+
+def unquoted(key: str) -> str:
+    return key.replace("`", "")
+
+
+def as_in_formula(label: str) -> list[str]:
+    """A name that needs backticks in a formula may keep them in a key."""
+    return [] if PLAIN_NAME.fullmatch(label) or LABEL_SYNTAX.search(label) else [f"`{label}`"]
+
+
+class PriorBook:
+    def __init__(self, given: Mapping[str, str] | None, defaults: dict[str, Any]) -> None:
+        """`defaults` keeps each default by its first key, so that a saved fit's never change."""
+        self.defaults = defaults
+        given = {} if given is None else given
+        if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
+            raise PriorError('priors must be a dict such as {"b": "normal(0, 1)"}.')
+        self.given: dict[str, Prior] = {}
+        for key, text in given.items():
+            if self.given.setdefault(spelling(key), parse_prior(key, text)).key != key:
+                raise PriorError(f"Two keys of priors both mean {key!r}. Keep one.")
+        self.offered: dict[str, str] = {}  # by spelling
+        self.classes: set[str] = set()
+        self.refused: dict[str, str] = {}
+
+    def choose(
+        self,
+        labels: Sequence[str],
+        classes: Sequence[str],
+        default: Prior | None,
+        domain: tuple[float, float] = REAL,
+        applies_to: str = "number",
+    ) -> Prior:
+        """`labels` name the parameter and then its term; `classes` are wider still."""
+        self.classes.update(classes)
+        if default:
+            kept = [default.distribution.name, list(default.arguments), default.at_means]
+            law, arguments, at_means = self.defaults.setdefault(labels[0], kept)
+            default = Prior.of(law, *arguments, at_means=at_means)
+        keys = [key for label in labels for key in (label, *as_in_formula(label))]
+        keys += [key for name in classes for key in (name + WHOLE_CLASS, name)]
+        spellings = {spelling(key): key for key in keys} if self.given else {}
+        self.offered |= spellings
+        prior = next((self.given[key] for key in spellings if key in self.given), default)
+        if prior is None:
+            raise PriorError(
+                f"{labels[0]} belongs to a non-linear parameter, whose scale only you know. "
+                f'Give it a prior, as in priors={{"{labels[-1]}": "normal(0, 10)"}}.'
+            )
+        name = labels[0]
+        if prior.distribution.applies_to != applies_to and not prior.is_flat:
+            example = default or "normal(0, 1)"
+            raise PriorError(f"{prior} does not suit {name}. Use a prior such as {example}.")
+        prior = replace(prior, domain=domain, default_key=name)
+        if prior.bounds[0] >= prior.bounds[1]:
+            raise PriorError(
+                f"{prior} gives no weight to any value of {name}, which lies between "
+                f"{domain[0]:g} and {domain[1]:g}. Choose a prior on that range."
+            )
+        return prior
+
+    def refuse(self, label: str, reason: str) -> None:
+        """Note a label that exists but cannot take a prior."""
+        if self.given:
+            self.refused[spelling(label)] = reason
+
+    def finish(self) -> None:
+        quoted = {unquoted(key): label for key, label in self.offered.items() if "`" in key}
+        for key, prior in self.given.items():
+            if key in self.classes and key in quoted:
+                raise PriorError(
+                    f"The key {key!r} is both a class of parameters and a column. "
+                    f"Write {quoted[key]!r} for the column, or '{key}{WHOLE_CLASS}' for the class."
+                )
+            if key in self.offered:
+                continue
+            if reason := self.refused.get(key) or self.refused.get(key.rpartition("[")[0]):
+                raise PriorError(f"{prior.key!r} cannot take a prior. {reason}")
+            known = [label for label in self.offered.values() if not label.endswith(WHOLE_CLASS)]
+            raise PriorError(
+                f"The prior's key {prior.key!r} matches no parameter. {suggestion(prior.key, known)}"
+            )

@@ -1,0 +1,1 @@
+"""Formula, data and priors to a `ModelSpec`, which is the model whichever way it is sampled."""

@@ -1,0 +1,86 @@
+"""Sorts a formula's statements: the main one, further formulas, and fixed parameters."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from formulastan.design.evaluate import CONSTANTS, constant
+from formulastan.errors import suggestion
+from formulastan.families.response import Response
+from formulastan.formula.algebra import Expansion, expand, is_bar
+from formulastan.formula.nodes import Call, Name, Node, split
+from formulastan.formula.parser import parse_statements
+
+
+@dataclass(frozen=True)
+class Formulas:
+    text: str  # as R would print it
+    response: Response
+    main: Node
+    expansions: dict[str, Expansion]  # by the parameter that they predict
+    fixed: dict[str, float]
+    left_sides: dict[str, Name]
+    nonlinear_parameters: list[str]
+    columns: list[str]
+
+
+def read_formulas(text: str, columns: Collection[str]) -> Formulas:
+    first, *further = statements = parse_statements(text)
+    if first.operator != "~":
+        raise first.left.error("The first formula needs a '~', as in `y ~ x`.")
+    response = Response.parse(first.left)
+    in_response = {name.name for name in first.left.names()}
+    dot = [name for name in columns if name not in in_response]
+    expansions, fixed, left_sides = {}, {}, {}
+    for statement in further:
+        for left in split(statement.left, "+"):
+            if not isinstance(left, Name):
+                raise left.error("A further formula starts with a parameter, as in `sigma ~ x`.")
+            if left_sides.setdefault(left.name, left) is not left or left.name == "mu":
+                raise left.error(f"{left} already has a formula. Keep one.")
+            if statement.operator == "~":
+                expansions[left.name] = expand(statement.right, dot)
+            elif isinstance(value := constant(statement.right), float):
+                fixed[left.name] = value
+            else:
+                raise statement.right.error("A parameter can only be fixed to a number.")
+    in_main = {name.name for name in first.right.names()}
+    nonlinear = [name for name in expansions if name in in_main and name not in columns]
+    used = [first.left]
+    if nonlinear:
+        used.append(first.right)
+    else:
+        expansions = {"mu": expand(first.right, dot), **expansions}
+    for expansion in expansions.values():
+        for node in (node for term in expansion.terms for node in term):
+            if node == response.node:
+                raise node.error("The response cannot predict itself. Take it off the right side.")
+            used.append(node)
+        for node in expansion.removed:
+            columns_in([node], columns, ())
+    shown = "; ".join(f"{each.left} {each.operator} {each.right}" for each in statements)
+    names = columns_in(used, columns, nonlinear)
+    return Formulas(shown, response, first.right, expansions, fixed, left_sides, nonlinear, names)
+
+
+def data_names(node: Node) -> Iterator[Name]:
+    """The names that stand for data. The id in (1 | id | g) does not."""
+    if isinstance(node, Name):
+        yield node
+    children = node.children
+    if is_bar(node) and len(children) == 3:
+        children = (children[0], children[2])
+    if isinstance(node, Call) and node.function == "gr":
+        children = node.arguments
+    for child in children:
+        yield from data_names(child)
+
+
+def columns_in(nodes: list[Node], columns: Collection[str], others: Collection[str]) -> list[str]:
+    known = set(columns)
+    found = {}
+    for name in (name for node in nodes for name in data_names(node)):
+        if name.name in known:
+            found[name.name] = None
+        elif name.name not in CONSTANTS and name.name not in others:
+            raise name.error(f"The data have no column {name.name!r}. {suggestion(name, columns)}")
+    return list(found)

@@ -1,0 +1,184 @@
+"""The model, and its rows as arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.columns import as_frame
+from formulastan.design.table import Table
+from formulastan.families.base import Family, Theta
+from formulastan.families.likelihood import Likelihood, along_rows
+from formulastan.families.response import Response
+from formulastan.formula.nodes import Name, Node
+from formulastan.parameters import Draws, Parameter
+from formulastan.spec.nonlinear import NonLinear
+from formulastan.symbolic import Value
+from formulastan.terms.base import Component, Term
+from formulastan.terms.group import GroupBlock, GroupTerm
+from formulastan.terms.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: Table
+    count: int
+    terms: dict[Term, Encoded]  # a term that is absent contributes nothing
+    values: Encoded  # the response, its qualifiers, and a non-linear formula's covariates
+
+    def take(self, rows: slice | Array) -> "Rows":
+        def taken(encoded: Encoded) -> Encoded:
+            return {name: values[rows] for name, values in encoded.items()}
+
+        count = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
+        terms = {term: taken(encoded) for term, encoded in self.terms.items()}
+        return Rows(self.table, count, terms, taken(self.values))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    formula: str
+    family: Family
+    response: Response
+    predictors: tuple[Predictor, ...]
+    constants: dict[str, Parameter | float]  # the family's parameters that have no formula
+    nonlinear: NonLinear | None
+    table: Table
+    values: Encoded
+    dropped_rows: int
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [term for predictor in self.predictors for term in predictor.terms]
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return list(dict.fromkeys(part for term in self.terms for part in term.components))
+
+    @cached_property
+    def blocks(self) -> list[GroupBlock]:
+        return [part for part in self.components if isinstance(part, GroupBlock)]
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        """In the order of a summary."""
+        own = [value for value in self.constants.values() if isinstance(value, Parameter)]
+        parts = sorted(self.components, key=lambda part: isinstance(part, GroupBlock))
+        thresholds = [parameter for parameter in own if parameter.role == "threshold"]
+        ordered = [
+            *thresholds,
+            *(parameter for part in parts for parameter in part.parameters),
+            *own,
+        ]
+        return list(dict.fromkeys(ordered))
+
+    @cached_property
+    def rows(self) -> Rows:
+        terms = {term: term.encode(self.table) for term in self.terms}
+        return Rows(self.table, len(self.table), terms, self.values)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for term in self.terms for note in term.notes(self.table)))
+
+    def columns(self, observed: bool, groups: bool | str = True) -> list[str]:
+        """What new rows need: to be predicted, or with `observed` to be scored as well."""
+        nodes = self.response.nodes(self.family, observed)
+        nodes += self.nonlinear.covariates if self.nonlinear else []
+        for term in self.terms:
+            if groups is True or not term.is_group_level:
+                nodes += term.nodes
+            elif groups and isinstance(term, GroupTerm):
+                nodes += term.coding.nodes
+        return self.names_in(nodes)
+
+    def has_response(self, data: Any) -> bool:
+        """Whether new rows can be scored as well as predicted."""
+        if data is None:
+            return True
+        frame, needed = as_frame(data), self.columns(observed=True)
+        return set(needed) <= set(frame) and not frame[needed].isna().any(axis=None)
+
+    def names_in(self, nodes: Sequence[Node]) -> list[str]:
+        names = dict.fromkeys(name.name for node in nodes for name in node.names())
+        return [name for name in names if name in self.table.frame]
+
+    @cached_property
+    def grouping_columns(self) -> set[str]:
+        """The columns that only name groups, so that their values may be of any type."""
+        nodes = [node for block in self.blocks for node in block.grouping.nodes]
+        computed = self.names_in([node for node in nodes if not isinstance(node, Name)])
+        return set(self.names_in(nodes)) - {*computed, *self.columns(True, "average")}
+
+    def encode(self, data: Any, observed: bool, groups: bool | str = True) -> Rows:
+        """The rows of `data`, or the training rows. `groups` is as in `predict`."""
+        if data is None:
+            table = self.table
+        else:
+            table = self.table.for_new(data, self.columns(observed, groups), self.grouping_columns)
+        terms = {}
+        for term in self.terms:
+            if groups is True or not term.is_group_level:
+                terms[term] = term.encode(table)
+            elif groups and isinstance(term, GroupTerm):
+                terms[term] = term.encode_columns(table)
+        values = self.values
+        if data is not None:
+            values = self.response.encode(self.family, table, observed)
+            values |= self.nonlinear.encode(table) if self.nonlinear else {}
+        return Rows(table, len(table), terms, values)
+
+    def theta(
+        self,
+        etas: Sequence[Value],
+        constants: Mapping[str, Value],
+        value: Callable[[str], Value],
+    ) -> Theta:
+        """The family's parameters, from arrays or from Stan code. `value` reads the rows."""
+        theta = dict(constants)
+        locations, inner = [], {}
+        for predictor, eta in zip(self.predictors, etas, strict=True):
+            if predictor.target == "mu":
+                locations.append(eta)
+            elif self.nonlinear and predictor.target in self.nonlinear.parameters:
+                inner[predictor.target] = eta
+            else:
+                theta[predictor.target] = predictor.link.inverse(eta)
+        if self.nonlinear:
+            locations = [self.nonlinear.evaluate(inner, value)]
+        if "trials" in self.values:
+            theta["trials"] = value("trials")
+        if "se" in self.values:
+            se = value("se")
+            theta["sigma"] = np.hypot(theta["sigma"], se) if "sigma" in theta else se
+        return theta | self.family.location(locations)
+
+    def linear_predictors(self, rows: Rows, draws: Draws, seed: int) -> list[Array]:
+        etas = []
+        for predictor in self.predictors:
+            parts = [
+                term.contribution(rows.terms[term], draws, seed)
+                for term in predictor.terms
+                if term in rows.terms and ("index" in rows.terms[term] or not term.is_group_level)
+            ]
+            etas.append(sum(parts[1:], parts[0]) if parts else np.zeros((1, 1)))
+        return etas
+
+    @np.errstate(all="ignore")
+    def likelihood(self, rows: Rows, etas: Sequence[Array], draws: Draws, count: int) -> Likelihood:
+        """`draws` need hold only the family's own parameters. `count` is the number of draws."""
+        constants = {
+            name: along_draws(draws[value], value) if isinstance(value, Parameter) else value
+            for name, value in self.constants.items()
+        }
+        shape = (rows.count, count)
+        full = [np.broadcast_to(eta, shape) for eta in etas]
+        theta = self.theta(full, constants, lambda name: along_rows(rows.values[name]))
+        return Likelihood(self.family, rows.values, theta, shape)
+
+
+def along_draws(values: Array, parameter: Parameter) -> Array:
+    return values if parameter.kind == "real" else values[:, None, :]

@@ -1,0 +1,130 @@
+"""What a term of a linear predictor declares, and what it is built from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.matrix import Coding
+from formulastan.design.table import Table
+from formulastan.formula.algebra import Expansion
+from formulastan.formula.nodes import Call, Node
+from formulastan.notation import Notation
+from formulastan.parameters import Draws, Parameter
+from formulastan.priors.book import PriorBook
+from formulastan.priors.scales import Anchor, ColumnScales, column_scales
+
+
+@dataclass(frozen=True)
+class Context:
+    """One linear predictor's surroundings while its terms are built."""
+
+    table: Table
+    priors: PriorBook
+    weights: Array | None
+    is_reserved: Callable[[str], bool]  # whether a column's name would pass for another label
+    target: str = "mu"
+    category: str | None = None
+    anchor: Anchor = field(default_factory=Anchor)
+    needs_priors: bool = False  # a non-linear parameter has no scale to base defaults on
+    shared: dict[Any, Any] = field(default_factory=dict)  # among the model's predictors
+
+    @property
+    def prefix(self) -> str:
+        return "" if self.target == "mu" else f"{self.target}_"
+
+    @property
+    def stem(self) -> str:
+        """What sets this predictor's Stan identifiers apart."""
+        return "_".join(filter(None, [self.prefix[:-1], self.category]))
+
+    def stem_with(self, name: object) -> str:
+        return "_".join(filter(None, [str(name), self.stem]))
+
+    def label(self, name: str) -> str:
+        return self.prefix + name + ("" if self.category is None else f"[{self.category}]")
+
+    def keys(self, column: str, term: str | None = None) -> list[str]:
+        """The keys that can give a coefficient its prior, the most specific first."""
+        keys = [self.label(column), self.prefix + column, self.label(term or column)]
+        return list(dict.fromkeys([*keys, self.prefix + (term or column)]))
+
+    def coding(self, expansion: Expansion) -> Coding:
+        """Shared by equal designs, so that Stan gets one matrix for all categories."""
+        key = (Coding, expansion.intercept, expansion.terms)
+        coding: Coding = self.table.once(
+            key, lambda: Coding.learn(expansion, self.table, self.is_reserved)
+        )
+        return coding
+
+    def scales(self, matrix: Array, center: bool) -> ColumnScales:
+        return column_scales(matrix, self.weights, self.anchor, center)
+
+
+class Component:
+    """A part of the model with parameters. Its template's macros are named for Stan's blocks."""
+
+    template: ClassVar[str]
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return ()
+
+    def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Draws of the parameters that have no prior of their own, given those that do."""
+        return {}
+
+    def equations(self, write: Notation) -> list[str]:
+        """The distributions of the parameters that have no prior of their own."""
+        return []
+
+
+class Term(Component):
+    """Its template's `contribution` macro and its `contribution` method give the same numbers."""
+
+    is_scalar: ClassVar[bool] = False  # the same for every row
+    is_group_level: ClassVar[bool] = False
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        """The expressions that it reads from the data."""
+        return ()
+
+    @property
+    def components(self) -> Sequence[Component]:
+        return (self,)
+
+    def encode(self, table: Table) -> Encoded:
+        """The same call serves the training rows and new ones."""
+        return {}
+
+    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+        raise NotImplementedError
+
+    def addends(self, write: Notation) -> list[str]:
+        """Its part of row i's predictor, in mathematical notation."""
+        raise NotImplementedError
+
+    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array] | None:
+        """A parameter and the columns that it multiplies, if that is all the term does."""
+        return None
+
+    def notes(self, table: Table) -> list[str]:
+        """What the user should know about how the training rows bear on this term."""
+        return []
+
+
+TermBuilder = Callable[[Call, Context], Sequence[Term]]
+TERM_KINDS: dict[str, TermBuilder] = {}
+
+
+def term_kind(*functions: str) -> Callable[[TermBuilder], TermBuilder]:
+    """Registers the builder of the terms that a formula writes as these functions."""
+
+    def register(builder: TermBuilder) -> TermBuilder:
+        TERM_KINDS.update(dict.fromkeys(functions, builder))
+        return builder
+
+    return register

@@ -1,0 +1,56 @@
+"""The intercept. It is sampled at the predictors' means and reported at zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.notation import Notation
+from formulastan.parameters import Centering, Draws, Parameter
+from formulastan.priors.prior import Prior
+from formulastan.priors.scales import WIDTH
+from formulastan.terms.base import Context, Term
+from formulastan.terms.slopes import Slopes
+
+
+@dataclass(frozen=True, eq=False)
+class Intercept(Term):
+    value: Parameter
+    template = "terms/intercept"
+    is_scalar = True
+
+    @classmethod
+    def build(cls, context: Context, slopes: Slopes | None) -> "Intercept":
+        anchor = context.anchor
+        default = Prior.of(
+            "student_t", 3, anchor.location, WIDTH * anchor.spread, at_means=slopes is not None
+        )
+        keys = context.keys("Intercept")
+        prior = context.priors.choose(keys, [], None if context.needs_priors else default)
+        can_center = np.isinf(prior.bounds).all()
+        return cls(
+            Parameter(
+                "Intercept",
+                context.stem,
+                "real",
+                (keys[0],),
+                (prior,),
+                guess=np.nan if context.needs_priors else anchor.location,
+                step=anchor.spread,
+                centering=Centering(slopes.b, slopes.means, -1) if slopes and can_center else None,
+            )
+        )
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return (self.value,)
+
+    def addends(self, write: Notation) -> list[str]:
+        return [write.parameter(self.value, 0)]
+
+    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+        return draws[self.value]
+
+    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
+        return self.value, np.ones((1, 1))

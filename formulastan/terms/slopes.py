@@ -1,0 +1,87 @@
+"""The population-level coefficients of a design matrix's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.matrix import Coding
+from formulastan.design.table import Table
+from formulastan.errors import listing
+from formulastan.formula.nodes import Node
+from formulastan.notation import Notation
+from formulastan.parameters import Draws, Parameter, Size
+from formulastan.priors.prior import Prior
+from formulastan.priors.scales import WIDTH
+from formulastan.terms.base import Context, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes(Term):
+    coding: Coding
+    b: Parameter
+    means: Array  # where the default prior of the intercept or thresholds sits
+    is_centered: bool = False  # whether the intercept is sampled there too
+    template = "terms/slopes"
+
+    @classmethod
+    def build(cls, coding: Coding, context: Context, has_intercept: bool) -> "Slopes":
+        scales = context.table.once(
+            (coding, context.anchor.is_in_data_units),
+            lambda: context.scales(coding.encode(context.table), center=has_intercept),
+        )
+        anchor = context.anchor
+        # Without an intercept, the slopes have to reach the response's level as well.
+        reach = anchor.spread if has_intercept else np.hypot(anchor.spread, anchor.location)
+        widths = WIDTH * reach * scales.inflation / scales.units
+        priors = tuple(
+            context.priors.choose(
+                context.keys(column, term),
+                [f"{context.prefix}b"],
+                None if context.needs_priors else Prior.of("normal", 0, width),
+            )
+            for (column, term), width in zip(coding.columns.items(), widths, strict=True)
+        )
+        meaning = f"slopes ({listing(coding.columns, 6)})"
+        size = context.shared.setdefault(
+            coding, Size("K", context.prefix[:-1], len(priors), meaning)
+        )
+        labels = tuple(map(context.label, coding.columns))
+        step = anchor.spread / scales.units / np.sqrt(len(priors))
+        guess = np.nan if context.needs_priors else 0.0
+        b = Parameter("b", context.stem, "vector", labels, priors, size, guess, step)
+        return cls(coding, b, scales.means)
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return (self.b,)
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self.coding.nodes
+
+    def addends(self, write: Notation) -> list[str]:
+        columns = enumerate(self.coding.columns)
+        return [
+            write.product(write.parameter(self.b, k), write.in_row(name)) for k, name in columns
+        ]
+
+    def encode(self, table: Table) -> Encoded:
+        return {"X": self.coding.encode(table)}
+
+    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+        return np.asarray(encoded["X"] @ draws[self.b])
+
+    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
+        return self.b, encoded["X"]
+
+    def notes(self, table: Table) -> list[str]:
+        notes = []
+        if cells := self.coding.empty_cells(table):
+            notes.append(f"No row is in the cell {listing(cells)}; the priors alone decide there.")
+        is_used = self.coding.encode(table).any(axis=0)
+        unused = [name for name, used in zip(self.coding.columns, is_used, strict=True) if not used]
+        if unused := [name for name in unused if name not in cells]:
+            notes.append(f"{listing(unused)}: zero in every row, so the posterior is the prior.")
+        return notes
