@@ -1,0 +1,1 @@
+"""The fast forms. Each rewrites a plan, keeping its posterior exactly, or declines."""

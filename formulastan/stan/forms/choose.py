@@ -1,0 +1,52 @@
+"""The one place that chooses among the fast forms, and records why it passes over the others."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.stan.forms.approximation import approximate
+from formulastan.stan.forms.collapsed import collapse_rows
+from formulastan.stan.forms.glm import use_glm
+from formulastan.stan.forms.integrated import integrate_effects
+from formulastan.stan.forms.linear import problem_of
+from formulastan.stan.forms.standardized import standardize
+from formulastan.stan.forms.sufficient import use_sufficient_statistics
+from formulastan.stan.forms.threads import use_threads
+from formulastan.stan.forms.whitened import whiten
+from formulastan.stan.plan import Declined, Plan
+
+
+def fast_plan(
+    spec: ModelSpec, rows: Rows, cores: int = 1, chains: int = 4, may_whiten: bool = True
+) -> Plan:
+    declined: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def attempt(form: str) -> Iterator[None]:
+        try:
+            yield
+        except Declined as reason:
+            declined[form] = str(reason)
+
+    plan = replace(Plan.textbook(spec, rows).without("predictions"), is_textbook=False)
+    problem = None
+    with attempt("sufficient statistics"):
+        plan, problem = use_sufficient_statistics(plan)
+    with attempt("integrated effects"):
+        plan, problem = integrate_effects(plan, cores)
+    if problem is None:
+        with attempt("collapsed rows"):
+            plan = collapse_rows(plan)
+    with attempt("whitened coefficients"):
+        if not may_whiten:
+            raise Declined("the normal approximation proved misleading")
+        approximation = approximate(problem or problem_of(spec, plan.rows))
+        plan = whiten(plan, approximation)
+        with attempt("standardized effects"):
+            plan = standardize(plan, approximation)
+    with attempt("glm density"):
+        plan = use_glm(plan)
+    with attempt("threads"):
+        plan = use_threads(plan, cores // chains)
+    return replace(plan, declined=declined)

@@ -1,0 +1,94 @@
+"""The population-level and family parameters as one unconstrained vector, with its prior."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulastan.arrays import Array
+from formulastan.parameters import Parameter
+
+
+class Coordinates:
+    """Vectors are columns, so that many can be handled at once."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self.parameters = sorted(parameters, key=lambda parameter: parameter.kind != "real")
+        ends = np.cumsum([len(parameter.labels) for parameter in self.parameters], dtype=int)
+        self.slices = {
+            parameter: slice(end - len(parameter.labels), end)
+            for parameter, end in zip(self.parameters, ends, strict=True)
+        }
+        self.size = int(ends[-1]) if parameters else 0
+        self.is_free = self.joined([p.bounds.is_free[:, 0] for p in self.parameters]).astype(bool)
+        self.steps = self.joined([parameter.free_step for parameter in self.parameters])
+        self.constrained_parameters = [p for p in self.parameters if not p.bounds.is_free.all()]
+        # A prior applies to `to_prior @ values`: the intercept's may be on its value at zero.
+        self.to_prior = np.eye(self.size)
+        for parameter, own in self.slices.items():
+            if centering := parameter.centering:
+                is_shifted = np.array([not prior.at_means for prior in parameter.priors])
+                shift = np.outer(is_shifted, centering.sign * centering.means)
+                self.to_prior[own, self.slices[centering.slopes]] = shift
+
+    @staticmethod
+    def joined(parts: Sequence[Array]) -> Array:
+        return np.concatenate([np.zeros(0), *parts])
+
+    def positions(self, parameters: Sequence[Parameter]) -> Array:
+        return self.joined([np.r_[self.slices[each]] for each in parameters]).astype(np.intp)
+
+    def start(self) -> Array:
+        return self.joined(
+            [p.bounds.unconstrained(p.start[:, None])[:, 0] for p in self.parameters]
+        )
+
+    def values(self, free: Array) -> Array:
+        values = free.copy()
+        for parameter in self.constrained_parameters:
+            own = self.slices[parameter]
+            values[own] = parameter.bounds.constrained(free[own])
+        return values
+
+    def slopes(self, free: Array) -> Array:
+        """The matrix of the values' derivatives by the coordinates, at one point."""
+        derivatives = np.eye(self.size)
+        for parameter in self.constrained_parameters:
+            own, bounds = self.slices[parameter], parameter.bounds
+            stretch = np.diag(np.exp(bounds.log_jacobian(free[own, None]))[:, 0])
+            stretch *= np.where(np.isinf(bounds.lower) & np.isfinite(bounds.upper), -1, 1)
+            derivatives[own, own] = np.cumsum(stretch, axis=0) if bounds.is_ordered else stretch
+        return derivatives
+
+    def log_jacobians(self, free: Array) -> Array:
+        result = np.zeros_like(free)
+        for parameter in self.constrained_parameters:
+            own = self.slices[parameter]
+            result[own] = parameter.bounds.log_jacobian(free[own])
+        return result
+
+    def log_kernels(self, points: Array) -> Array:
+        result = np.zeros_like(points)
+        for parameter, own in self.slices.items():
+            for group in parameter.prior_groups:
+                positions = own.start + group.positions
+                result[positions] = group.log_kernel(points[positions])
+        return result
+
+    def log_prior(self, free: Array) -> Array:
+        kernels = self.log_kernels(self.to_prior @ self.values(free))
+        return np.asarray((kernels + self.log_jacobians(free)).sum(axis=0))
+
+    def prior_derivatives(self, free: Array, widths: Array) -> tuple[Array, Array]:
+        """The gradient and a positive curvature, as they are over about `widths` of `free`."""
+        chain = self.to_prior @ self.slopes(free)
+        step = np.abs(chain) @ np.where(self.is_free, widths, np.minimum(widths, 0.1)) / 10
+        around = np.array([-1.0, 0.0, 1.0])
+        points = self.to_prior @ self.values(free[:, None]) + step[:, None] * around
+        below, at, above = self.log_kernels(points).T
+        slope = (above - below) / (2 * step)
+        curvature = (2 * at - above - below) / step**2
+        curvature = np.where(curvature > 1e-6 * slope**2, curvature, slope**2 / 4)
+        jacobian_slope = self.log_jacobians(free[:, None] + 1e-4 * around) @ around / 2e-4
+        # At a mode, a log transform adds exactly 1 to the curvature.
+        bend = np.diag(1.0 - self.is_free)
+        return chain.T @ slope + jacobian_slope, (chain.T * curvature) @ chain + bend

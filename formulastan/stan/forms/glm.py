@@ -1,0 +1,61 @@
+"""Stan's `_glm` densities, which fuse the matrix product with the density and its gradient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from formulastan.families.base import Density, Regression
+from formulastan.spec.model_spec import ModelSpec
+from formulastan.stan.plan import Declined, Plan, RowLikelihood
+from formulastan.stan.rows import RowView
+from formulastan.symbolic import Code
+from formulastan.terms.base import Term
+from formulastan.terms.predictor import Predictor
+from formulastan.terms.slopes import Slopes
+
+
+@dataclass(frozen=True)
+class Glm:
+    spec: ModelSpec
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [predictor for predictor in self.spec.predictors if predictor.target == "mu"]
+
+    def slopes(self, predictor: Predictor) -> Slopes | None:
+        slopes: Slopes | None = predictor.first(Slopes)
+        return slopes
+
+    def rest(self, predictor: Predictor) -> list[Term]:
+        return [term for term in predictor.terms if not isinstance(term, Slopes)]
+
+    def regression(self, predictor: Predictor, x: str, alpha: str, beta: str) -> Regression:
+        is_vector = any(not term.is_scalar for term in self.rest(predictor))
+        return Regression(Code(x), Code(alpha, is_vector) if alpha else None, Code(beta, True))
+
+    def density(self, regressions: Sequence[Regression], rows: RowView) -> Density | None:
+        return self.spec.family.stan_glm(regressions, rows.theta())
+
+    def is_available(self) -> bool:
+        spec = self.spec
+        if not self.predictors or not all(map(self.slopes, self.predictors)):
+            return False
+        regressions = [
+            self.regression(p, "X", "a" * bool(self.rest(p)), "b") for p in self.predictors
+        ]
+        constants = {name: Code(name) for name in spec.constants}
+        theta = spec.theta([Code("eta", is_vector=True)] * len(spec.predictors), constants, Code)
+        return spec.family.stan_glm(regressions, theta) is not None
+
+
+def use_glm(plan: Plan) -> Plan:
+    likelihood, glm = plan.pieces["likelihood"], Glm(plan.spec)
+    if not isinstance(likelihood, RowLikelihood) or plan.rows.values.keys() & {
+        "weights",
+        "censored",
+        "lower",
+    }:
+        raise Declined("the likelihood is not one plain statement")
+    if not glm.is_available():
+        raise Declined("Stan has no such density for this model")
+    form = "Stan's fused `_glm` density."
+    return plan.using(form, {"likelihood": replace(likelihood, glm=glm)})

@@ -1,0 +1,188 @@
+"""A normal response's largest block of group effects, integrated out and redrawn afterwards.
+
+Each level's columns are factorised as Z = QR. The residuals' parts along Q are normal with the
+covariance sigma^2 I + R Sigma R', and the rest have plain variance sigma^2, whatever the effects.
+Levels with equal R share that covariance, so their parts are pooled by one more QR.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from formulastan.arrays import Array
+from formulastan.parameters import Draws, Parameter
+from formulastan.stan.forms.conditional import conditional_effects, level_chunks
+from formulastan.stan.forms.linear import Effects, Problem, effects_of
+from formulastan.stan.forms.sufficient import NormalRows, SufficientStatistics, triangle
+from formulastan.stan.plan import Declined, Plan, Reader
+from formulastan.terms.group import GroupBlock
+
+NEGLIGIBLE = 1e-11  # of a column's length, left after removing the columns before it
+MOST_COLUMNS = 6
+FITS_WITHIN_TOLERANCE = 1  # lsqr's code
+MOST_CANCELLATION = 1e11
+
+
+@dataclass(frozen=True)
+class Levels:
+    factors: Array  # R, as (levels, width, width)
+    parts: Array  # Q'[X y], as (width, levels, coefficients + 1)
+    counts: Array  # how many levels' determinants each stands for
+
+    @property
+    def weights(self) -> Array:
+        """Multiplied by Sigma's entries, these give those of R Sigma R' for every level."""
+        levels, width, _ = self.factors.shape
+        products = np.einsum("jac,jbd->abjcd", self.factors, self.factors)
+        return np.asarray(products.reshape(width, width, levels, width**2))
+
+    def pooled(self) -> "Levels":
+        width, levels, columns = self.parts.shape
+        fraction, exponent = np.frexp(self.factors.reshape(levels, -1))
+        keys = np.ldexp(np.round(fraction, 13), exponent) + 0.0
+        _, pattern, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+        most = width * columns
+        is_kept = sizes[pattern] <= most
+        flat = self.parts.swapaxes(0, 1).reshape(levels, most)
+        rows, parts, counts = [np.flatnonzero(is_kept)], [flat[is_kept]], [np.ones(is_kept.sum())]
+        members = np.split(np.argsort(pattern, kind="stable"), np.cumsum(sizes)[:-1])
+        for number in np.flatnonzero(sizes > most):
+            rows.append(members[number][:most])
+            parts.append(triangle(flat[members[number]]))
+            counts.append(np.full(most, sizes[number] / most))
+        pooled = np.vstack(parts).reshape(-1, width, columns).swapaxes(0, 1)
+        return Levels(self.factors[np.concatenate(rows)], pooled, np.concatenate(counts))
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The other blocks' columns W, against the integrated block's Q and the remaining rows."""
+
+    blocks: list[GroupBlock]
+    along: Any  # Q'W
+    gram: Any  # W'W
+    within: Array  # W' times what Q leaves of [X y]
+
+
+@dataclass(frozen=True, eq=False)
+class Integrated(SufficientStatistics):
+    block: GroupBlock
+    sigma: Parameter | float
+    levels: Levels
+    pooled: Levels
+    crossing: Crossing | None
+    cores: int
+    template = "forms/integrated"
+
+    def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
+        sampled = np.vstack([parameter.as_sampled(draws) for parameter in self.parameters])
+        count = sampled.shape[1]
+        sigma = draws[self.sigma][0] if isinstance(self.sigma, Parameter) else self.sigma
+        direction = np.vstack([self.origin[:, None] - sampled, np.ones(count)]) / sigma
+        # In units of sigma the data's information is the same in every draw.
+        root, factors = self.block.root(draws) / sigma, self.levels.factors
+        information = np.einsum("jca,jcb->abj", factors, factors)[..., None]
+        scores = np.einsum("jca,cjp->ajp", factors, self.levels.parts)
+        effects = np.zeros((self.block.width, len(factors), count))
+        if self.crossing:
+            others = np.vstack([draws[b.effects].reshape(-1, count) for b in self.crossing.blocks])
+            along = (self.crossing.along @ (others / sigma)).reshape(effects.shape)
+            np.einsum("jca,cjs->ajs", -factors, along, out=effects)
+
+        def redraw(part: slice, stream: np.random.Generator) -> None:
+            score = np.einsum("ajp,ps->ajs", scores[:, part], direction) + effects[:, part]
+            z = stream.standard_normal(score.shape)
+            effects[:, part] = sigma * conditional_effects(z, root, information[:, :, part], score)
+
+        parts = level_chunks(len(factors), count)
+        with ThreadPoolExecutor(self.cores) as pool:
+            list(pool.map(redraw, parts, rng.spawn(len(parts))))
+        return {self.block.effects: effects}
+
+
+def orthogonalised(effects: Effects) -> tuple[sparse.csr_array, Array]:
+    """Q and R, by Gram-Schmidt within all levels at once. A dependent column becomes zero."""
+    width, levels = effects.shape
+    q, factors = effects.columns.copy(), np.zeros((levels, width, width))
+
+    def dot(a: Array, b: Array) -> Array:
+        return np.bincount(effects.index, a * b, levels)
+
+    for a in range(width):
+        length = np.sqrt(dot(q[:, a], q[:, a]))
+        for b in [*range(a)] * 2:  # the second pass removes what rounding left
+            overlap = dot(q[:, b], q[:, a])
+            factors[:, b, a] += overlap
+            q[:, a] -= overlap[effects.index] * q[:, b]
+        left = np.sqrt(dot(q[:, a], q[:, a]))
+        is_new = left > NEGLIGIBLE * length
+        factors[:, a, a] = left * is_new
+        q[:, a] *= (is_new / np.where(is_new, left, 1))[effects.index]
+    return replace(effects, columns=q).matrix(0), factors
+
+
+def integrate_effects(plan: Plan, cores: int) -> tuple[Plan, Problem]:
+    if not plan.spec.blocks:
+        raise Declined("the model has no group effects")
+    rows = NormalRows.of(plan)
+    *others, last = effects = [
+        replace(each, columns=each.columns * rows.root_weights[:, None])
+        for each in effects_of(plan.spec, plan.rows)
+    ]
+    width, count = last.shape
+    if width > MOST_COLUMNS:
+        raise Declined("a group has too many coefficients")
+    q, factors = orthogonalised(last)
+    parts = q.T @ rows.table
+    remainder = rows.table - q @ parts
+    within = triangle(remainder)
+    levels = Levels(factors, parts.reshape(width, count, -1), np.ones(count))
+    if others:
+        columns = sparse.hstack([each.matrix(0) for each in others], format="csr")
+        blocks = [each.block for each in others]
+        crossing = Crossing(blocks, q.T @ columns, columns.T @ columns, columns.T @ remainder)
+        check_cancellation(sparse.hstack([q, columns, rows.table[:, :-1]]), rows.table[:, -1])
+        problem = rows.problem(rows.table, effects)
+    else:
+        crossing = None
+        index = np.r_[np.tile(np.arange(count), width), np.zeros(len(within), np.intp)]
+        reduced = np.vstack([*factors.swapaxes(0, 1), np.zeros((len(within), width))])
+        problem = rows.problem(
+            np.vstack([parts, within]), [replace(last, index=index, columns=reduced)]
+        )
+    pooled = levels if others else levels.pooled()
+    piece = Integrated(
+        rows.parameters,
+        rows.origin,
+        rows.count,
+        within,
+        last.block,
+        rows.sigma,
+        levels,
+        pooled,
+        crossing,
+        cores,
+    )
+    form = (
+        f"Effects of {last.block.grouping.label} integrated out; they are drawn exactly afterwards."
+    )
+    return plan.without(last.block).using(form, {"likelihood": piece}), problem
+
+
+def check_cancellation(columns: Any, y: Array) -> None:
+    """With other blocks a sum of squares is a difference, which needs digits to spare."""
+    unit_columns = columns @ sparse.diags_array(
+        1 / np.maximum(linalg.norm(columns, axis=0), 1e-300)
+    )
+    for tolerance in (1e-3, 1e-12):
+        _, ending, _, residual, *_ = linalg.lsqr(
+            unit_columns, y, 0, tolerance, tolerance, iter_lim=300
+        )
+        if ending != FITS_WITHIN_TOLERANCE:
+            break
+    if len(y) * (y @ y) > MOST_CANCELLATION * residual**2:
+        raise Declined("the noise is too small beside the group effects")

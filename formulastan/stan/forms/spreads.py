@@ -1,0 +1,62 @@
+"""Running estimates of each block's spreads and correlations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulastan.arrays import Array
+from formulastan.terms.group import GroupBlock
+
+# Log ratios to the current estimate: fine nearby, for many groups, and coarse far away.
+GRID = 0.02 * np.sinh(np.linspace(-6.2, 5.6, 41))
+MOST_LEVELS = 2000
+
+
+@dataclass(frozen=True)
+class Spread:
+    sd: Array
+    cor: Array
+    log_error: Array  # roughly the posterior standard deviation of log(sd)
+
+    @classmethod
+    def initial(cls, block: GroupBlock) -> "Spread":
+        return cls(block.sd.start, np.eye(block.width), np.ones(block.width))
+
+    @property
+    def precision(self) -> Array:
+        return np.asarray(np.linalg.inv(self.cor) / np.outer(self.sd, self.sd))
+
+    def updated(self, block: GroupBlock, effects: Array, variances: Array) -> "Spread":
+        """From the effects' (width, levels) means and (levels, width, width) covariances.
+
+        Each level is taken for an independent normal reading, and log(sd) for its posterior
+        mean given those. Its mode would collapse to zero whenever the data allow zero.
+        """
+        stride = 1 + len(variances) // MOST_LEVELS
+        sd = self.sd[:, None]
+        precision = 1 / np.einsum("jaa->aj", variances)[:, ::stride]
+        information = np.maximum(precision - 1 / sd**2, 0)[:, :, None]
+        score = (precision * effects[:, ::stride])[:, :, None]
+        candidates = sd * np.exp(GRID)
+        variance = candidates[:, None, :] ** 2
+        growth = 1 + information * variance
+        # No score can outrun what its information allows; rounding would let it.
+        fits = np.where(information > 0, score**2 * variance / growth, 0) - np.log(growth)
+        log_weights = stride * fits.sum(axis=1) / 2 + GRID + np.log(np.gradient(GRID))
+        for group in block.sd.prior_groups:
+            log_weights[group.positions] += group.log_kernel(candidates[group.positions])
+        bounds = block.sd.bounds
+        log_weights[(candidates <= bounds.lower) | (candidates >= bounds.upper)] = -np.inf
+        weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+        weights /= weights.sum(axis=1, keepdims=True)
+        mean = weights @ GRID
+        error = np.sqrt(np.maximum(weights @ GRID**2 - mean**2, 1e-6))
+        # The ratio to the plain mean keeps the estimate off a long tail towards zero.
+        ratio = np.sqrt(np.exp(mean) * (weights @ np.exp(GRID)))
+        cor = self.cor
+        if block.cor:
+            moments = effects @ effects.T + variances.sum(axis=0)
+            scale = np.sqrt(np.diag(moments))
+            levels = len(variances)
+            cor = (levels * moments / np.outer(scale, scale) + np.eye(block.width)) / (levels + 1)
+        return Spread(self.sd * np.clip(ratio, 0.05, 5), cor, error)

@@ -1,0 +1,118 @@
+"""Standardised group effects: sampled as z, their deviation from what the rest predicts.
+
+Given the whitened coefficients and the smaller blocks, a block's effects are nearly normal, with
+a precision that is the prior's plus `information`. So they are centred where a level has much
+data and non-centred where it has little, at every value of the spread.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from formulastan.arrays import Array
+from formulastan.parameters import Draws
+from formulastan.stan.forms.approximation import Approximation
+from formulastan.stan.forms.conditional import conditional_effects, level_chunks
+from formulastan.stan.forms.precision import dense, level_positions, times_by_level
+from formulastan.stan.plan import Declined, Piece, Plan, Reader, by_label
+from formulastan.terms.group import GroupBlock
+
+ALWAYS_ROTATED = 2500  # entries of a rotation that costs next to nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Standardized(Piece):
+    """score = pull - drag * raw - the sum of links[block] * that block's effects."""
+
+    block: GroupBlock
+    information: Array  # (levels, width, width)
+    pull: Array
+    drag: Array
+    links: dict[GroupBlock, Any]
+    # Other blocks make these effects dependent; along the rotation's columns they are not.
+    rotation: Array | None
+    template = "forms/standardized"
+
+    def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
+        block = self.block
+        z = by_label(read("z", block))
+        score = self.pull[:, None] - self.drag @ read("raw", None)
+        for other, link in self.links.items():
+            score -= link @ draws[other.effects].reshape(link.shape[1], -1)
+        score, root = score.reshape(z.shape), block.root(draws)
+        information = np.moveaxis(self.information, 0, -1)[..., None]
+        effects = np.empty_like(z)
+        for part in level_chunks(*z.shape[1:]):
+            effects[:, part] = conditional_effects(
+                z[:, part], root, information[:, :, part], score[:, part]
+            )
+        return {block.effects: effects if self.rotation is None else self.rotation @ effects}
+
+
+def standardize(plan: Plan, approximation: Approximation) -> Plan:
+    numbers = [n for n, each in enumerate(approximation.effects) if each.block in plan.pieces]
+    if not numbers:
+        raise Declined("no group effects are sampled")
+    pieces = [standardized(approximation, number, plan.rows.count) for number in numbers]
+    # Each may depend on those before it, and the likelihood on all of them.
+    likelihood = {"likelihood": plan.pieces["likelihood"]}
+    names = ", ".join(dict.fromkeys(piece.block.grouping.label for piece in pieces))
+    return plan.without("likelihood", *(piece.block for piece in pieces)).using(
+        f"Standardized effects of {names}: sampled as `z`, their deviation from what the other "
+        "parameters predict.",
+        {piece.block: piece for piece in pieces} | likelihood,
+    )
+
+
+def standardized(approximation: Approximation, number: int, rows: int) -> Standardized:
+    effects, span = approximation.effects[number], approximation.span(number)
+    precision, prior = approximation.precision, approximation.spreads[number].precision
+    size, rotation = approximation.coordinates.size, None
+    mode = approximation.mode[span]
+    if number == len(approximation.effects) - 1:
+        assert precision.last is not None
+        information = positive_part(precision.last - prior)
+        regression = precision.regression
+    else:
+        later = np.linalg.inv(precision.rest[span.start :, span.start :])[: effects.size]
+        regression = later @ precision.rest[span.start :, : span.start]
+        covariance = later[:, : effects.size]
+        if effects.shape[0] == 1 and effects.size**2 <= ALWAYS_ROTATED + 2 * rows and number == 0:
+            variances, rotation = np.linalg.eigh(covariance)
+            regression, mode = rotation.T @ regression, rotation.T @ mode
+            information = positive_part(1 / variances[:, None, None] - prior)
+        else:
+            information = positive_part(
+                np.linalg.inv(covariance[level_positions(effects.shape)]) - prior
+            )
+    coupling = times_by_level(information + prior, regression)
+    pull = times_by_level(information + prior, mode)
+    links = {}
+    for earlier in range(number):
+        other = approximation.span(earlier)
+        # Only levels that share rows are linked, which keeps the product as cheap as the rows.
+        shared = approximation.overlap[span.start - size : span.stop - size]
+        link = sparse.csr_array(
+            (shared[:, other.start - size : other.stop - size] != 0).multiply(coupling[:, other])
+        )
+        if link.nnz:
+            links[approximation.effects[earlier].block] = (
+                link.toarray() if 4 * link.nnz > np.prod(link.shape) else link
+            )
+            pull = pull + link @ approximation.mode[other]
+    drag = dense(coupling[:, :size]) @ approximation.root
+    return Standardized(effects.block, information, pull, drag, links, rotation)
+
+
+def positive_part(matrices: Array) -> Array:
+    if matrices.shape[1] == 1:
+        return np.asarray(np.maximum(matrices, 0))
+    # Scaled first, as a slope's entries may be many orders of magnitude from the intercept's.
+    scale = np.sqrt(np.maximum(np.abs(np.einsum("jaa->ja", matrices)), 1e-300))
+    scales = scale[:, :, None] * scale[:, None, :]
+    values, vectors = np.linalg.eigh(np.clip(matrices / scales, -2, 2))
+    return np.asarray(
+        np.einsum("jak,jk,jbk->jab", vectors, np.maximum(values, 0), vectors) * scales
+    )

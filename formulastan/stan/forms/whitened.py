@@ -1,0 +1,56 @@
+"""Whitened coefficients: the sampler moves `raw`, with parameters = mode + root * raw.
+
+The priors stay on the parameters themselves, and the map's Jacobian is constant. Parameters with
+bounds are whitened on their unconstrained scale, with that transform's Jacobian.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from formulastan.arrays import Array
+from formulastan.parameters import Parameter
+from formulastan.stan.forms.approximation import Approximation
+from formulastan.stan.plan import ParameterPiece, Piece, Plan
+
+GUARD_FIGURES = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening(Piece):
+    parameters: list[Parameter]
+    mode: Array
+    root: Array
+    template = "forms/whitened"
+
+
+def whiten(plan: Plan, approximation: Approximation) -> Plan:
+    coordinates = approximation.coordinates
+    mode = approximation.mode[: coordinates.size]
+    pieces: dict[Any, Piece] = {
+        p: ParameterPiece(p, is_declared=False) for p in coordinates.parameters
+    }
+    for effects, spread in zip(approximation.effects, approximation.spreads, strict=True):
+        sd = effects.block.sd
+        pieces[sd] = ParameterPiece(sd, start=spread.sd, reach=np.minimum(2 * spread.log_error, 1))
+    whitening = Whitening(coordinates.parameters, mode, approximation.root)
+    return replace(plan, pieces={"whitening": whitening} | plan.pieces).using(
+        "Whitened coefficients: sampled as `raw`, which is nearly standard normal.",
+        pieces,
+        is_standardized=True,
+        significant_figures=figures_needed(approximation),
+    )
+
+
+def figures_needed(approximation: Approximation) -> int:
+    """Enough to keep the digits that vary, in any combination of the parameters."""
+    coordinates = approximation.coordinates
+    sizes = np.abs(approximation.mode[: coordinates.size]) + np.abs(approximation.root).sum(axis=1)
+    finest = 1 / np.sqrt(np.diag(approximation.precision.rest)[: coordinates.size])
+    for parameter, own in coordinates.slices.items():
+        if centering := parameter.centering:
+            sizes[own] += np.abs(centering.means) @ sizes[coordinates.slices[centering.slopes]]
+        if np.any(np.abs(parameter.bounds.lower) > 1, where=np.isfinite(parameter.bounds.lower)):
+            return 17
+    return min(17, GUARD_FIGURES + int(np.log10(np.max(sizes / finest)) + 1))

@@ -1,0 +1,115 @@
+"""A plan is one way to sample a model: the pieces of a Stan program, and how to read it back."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from formulastan.arrays import Array
+from formulastan.parameters import Draws, Parameter
+from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.terms.base import Component
+
+# Gives the draws of the Stan variable with this role and owner, in its declared shape.
+Reader = Callable[[str, Hashable], Array]
+
+
+class Piece:
+    """Its template's macros are named for Stan's blocks, and each is called with `subject`."""
+
+    template: ClassVar[str]
+
+    @property
+    def source(self) -> tuple[str, Any]:
+        return self.template, self
+
+    def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
+        """The model's parameters that this piece accounts for, given those of earlier pieces."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterPiece(Piece):
+    parameter: Parameter
+    is_declared: bool = True  # or else another piece defines it
+    start: Array | None = None
+    reach: Any = None
+    template = "parameter"
+
+    def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
+        parameter = self.parameter
+        values = read(parameter.role, parameter)
+        if parameter.kind == "correlation":
+            values = values / np.linalg.norm(values, axis=1, keepdims=True)
+            above = np.triu_indices(len(values), 1)
+            return {parameter: np.einsum("aks,bks->abs", values, values)[above]}
+        return {parameter: np.atleast_2d(values)}
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentPiece(Piece):
+    component: Component
+
+    @property
+    def source(self) -> tuple[str, Any]:
+        return self.component.template, self.component
+
+    def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
+        effects = [each for each in self.component.parameters if each.kind == "effects"]
+        return {each: by_label(read(each.role, each)) for each in effects}
+
+
+def by_label(values: Array) -> Array:
+    """A Stan vector's or matrix's draws as (labels, levels, draws)."""
+    return values[None] if values.ndim == 2 else np.ascontiguousarray(values.swapaxes(0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class RowLikelihood(Piece):
+    glm: Any = None  # the parts for one of Stan's `_glm` densities
+    grain: int | None = None  # the rows in each thread's slice
+    template = "likelihoods/rows"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions(Piece):
+    template = "likelihoods/predictions"
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: ModelSpec
+    rows: Rows
+    pieces: dict[Hashable, Piece]  # in the program's order, by what they stand for
+    is_textbook: bool = True
+    forms: tuple[str, ...] = ()  # a line on each fast form in use
+    declined: dict[str, str] = field(default_factory=dict)  # why each other one is not
+    is_standardized: bool = False  # whether the sampler's coordinates are near standard normal
+    significant_figures: int = 17
+    threads: int = 1
+
+    @classmethod
+    def textbook(cls, spec: ModelSpec, rows: Rows) -> "Plan":
+        parameters = [parameter for parameter in spec.parameters if parameter.priors]
+        pieces: dict[Hashable, Piece] = {each: ParameterPiece(each) for each in parameters}
+        pieces |= {component: ComponentPiece(component) for component in spec.components}
+        return cls(
+            spec, rows, pieces | {"likelihood": RowLikelihood(), "predictions": Predictions()}
+        )
+
+    def using(self, form: str, pieces: dict[Any, Piece], **changes: Any) -> "Plan":
+        return replace(self, pieces=self.pieces | pieces, forms=(*self.forms, form), **changes)
+
+    def without(self, *keys: Hashable) -> "Plan":
+        return replace(self, pieces={k: piece for k, piece in self.pieces.items() if k not in keys})
+
+    def recover(self, read: Reader, rng: np.random.Generator) -> Draws:
+        draws: Draws = {}
+        for piece in self.pieces.values():
+            draws |= piece.recover(read, draws, rng)
+        return {parameter: draws[parameter] for parameter in self.spec.parameters}
+
+
+class Declined(Exception):
+    """A fast form does not apply to this model; the message says why."""

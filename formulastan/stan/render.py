@@ -1,0 +1,75 @@
+"""Renders a plan through the templates."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from formulastan.spec.model_spec import Rows
+from formulastan.stan.layout import comment_text, indented
+from formulastan.stan.plan import Plan
+from formulastan.stan.rows import RowView
+from formulastan.stan.writer import TEMPLATES, Writer
+
+BLOCKS = ("parameters", "transformed_parameters", "model", "generated_quantities")
+
+
+@dataclass(frozen=True)
+class Program:
+    code: str
+    writer: Writer
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return self.writer.values
+
+    def start(self, rng: np.random.Generator) -> dict[str, Any]:
+        return {name: start(rng) for name, start in self.writer.starts.items()}
+
+    def in_names_of(self, other: "Program", message: str) -> str:
+        """A message about this program, in the identifiers of another rendering of its plan."""
+        ours, theirs = self.writer.names.given.values(), other.writer.names.given.values()
+        renamed = dict(zip(ours, theirs, strict=True))
+        return re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), message)
+
+
+@cache
+def environment() -> jinja2.Environment:
+    jinja = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        extensions=["jinja2.ext.do"],
+    )
+    jinja.globals["expand"] = expand
+    jinja.filters["comment"] = comment_text
+    return jinja
+
+
+def expand(template: str, macro: str, *arguments: Any) -> str:
+    """One macro's text, or nothing if the template has no such macro."""
+    module = environment().get_template(f"{template}.stan.jinja").module
+    return str(getattr(module, macro)(*arguments)).strip() if hasattr(module, macro) else ""
+
+
+def render(plan: Plan, new_rows: Rows | None = None, is_neutral: bool = False) -> Program:
+    """Without `new_rows`, the generated quantities predict nothing."""
+    stan = Writer(is_neutral)
+    rows = RowView(stan, plan.spec, plan.rows)
+    new = replace(rows, rows=new_rows or plan.rows.take(slice(0)), is_new=True)
+    for parameter in plan.spec.parameters:  # these get the first choice of names
+        stan.reported(parameter)
+    blocks = {}
+    for block in BLOCKS:
+        view = new if block == "generated_quantities" else rows
+        if block != "generated_quantities" or plan.is_textbook:
+            sources = (piece.source for piece in plan.pieces.values())
+            texts = [expand(template, block, stan, subject, view) for template, subject in sources]
+            blocks[block.replace("_", " ")] = [text for text in texts if text]
+    template = environment().get_template("program.stan.jinja")
+    return Program(indented(template.render(stan=stan, plan=plan, blocks=blocks)), stan)

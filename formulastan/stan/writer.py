@@ -1,0 +1,255 @@
+"""What the templates write with.
+
+A template asks for a piece of data or a function where it uses it, and gets its name back. The
+declaration and the value are recorded together, so nothing is unused and the two cannot part.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from formulastan.arrays import Array
+from formulastan.errors import listing
+from formulastan.parameters import Parameter, Size
+from formulastan.priors.prior import number_text
+from formulastan.stan.layout import comment_text
+from formulastan.stan.names import Names
+from formulastan.symbolic import Code
+
+PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel, and beside it in a checkout.
+TEMPLATES = (
+    PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKAGE.parent / "templates"
+)
+SECTIONS = ("Sizes", "Observations", "Priors", "Computed beforehand", "Rows to predict")
+
+Start = Callable[[np.random.Generator], Any]
+
+
+@cache
+def function_file(name: str) -> str:
+    return (TEMPLATES / "functions" / f"{name}.stan").read_text(encoding="utf-8")
+
+
+class Writer:
+    def __init__(self, is_neutral: bool) -> None:
+        """Neutral text has no comments and none of the user's names, so it can be cached."""
+        self.names = Names(is_neutral)
+        self.values: dict[str, Any] = {}
+        self.starts: dict[str, Start] = {}
+        self.types: dict[str, str] = {}
+        self.sections: dict[str, list[str]] = {section: [] for section in SECTIONS}
+        self.derivations: list[str] = []
+        self.definitions: dict[str, None] = {}
+
+    # Names
+
+    def name(
+        self, role: str, owner: Hashable = None, stem: str | None = None, alone: bool = False
+    ) -> str:
+        stem = getattr(owner, "stem", "") if stem is None else stem
+        return self.names.get(role, owner, stem, alone)
+
+    def suffixed(self, name: str, suffix: str) -> str:
+        return self.names.suffixed(name, suffix)
+
+    def reported(self, parameter: Parameter) -> str:
+        return self.name(parameter.role, parameter)
+
+    def sampled(self, parameter: Parameter) -> str:
+        """The variable that the sampler moves, of which the reported one may be a shift."""
+        name = self.reported(parameter)
+        return self.suffixed(name, "centered") if parameter.centering else name
+
+    def note(self, text: object) -> str:
+        return "" if self.names.is_neutral or not text else f"  // {comment_text(text)}"
+
+    # Declarations
+
+    def data(
+        self, kind: str, name: str, value: Any, note: str = "", section: str = SECTIONS[1]
+    ) -> str:
+        return self.several(kind, {name: value}, note, section)
+
+    def several(self, kind: str, values: dict[str, Any], note: str, section: str) -> str:
+        if values.keys() - self.values.keys():
+            self.values |= values
+            self.types |= dict.fromkeys(values, kind)
+            self.sections[section].append(f"{kind} {', '.join(values)};{self.note(note)}")
+        return ", ".join(values)
+
+    def size(self, size: Size | int, section: str = SECTIONS[0]) -> str:
+        if isinstance(size, int):
+            return str(size)
+        note = f"{size.meaning}: {size.value:,}"
+        return self.data("int<lower=0>", self.name(size.role, size), size.value, note, section)
+
+    def computed(self, kind: str, role: str, owner: Hashable, value: Any, note: str = "") -> str:
+        return self.data(kind, self.name(role, owner), value, note, "Computed beforehand")
+
+    def sparse_product(
+        self, matrix: Any, vector: str, role: str, owner: Hashable, note: str
+    ) -> str:
+        """`matrix * vector`, for a SciPy sparse matrix."""
+        rows = sparse.csr_array(matrix)
+        name, section = self.name(role, owner), "Computed beforehand"
+
+        def part(kind: str, suffix: str, value: Any, note: str = "") -> str:
+            return self.data(kind, self.suffixed(name, suffix), value, note, section)
+
+        height = part("int", "rows", rows.shape[0], f"{note}: a sparse matrix")
+        if rows.shape[0] * rows.shape[1] == 0 or rows.nnz == 0:
+            rows = sparse.csr_array(([0.0], ([0], [0])), rows.shape)
+        count = part("int", "count", rows.nnz)
+        entries = part(f"vector[{count}]", "entries", rows.data)
+        columns = part(f"array[{count}] int", "columns", rows.indices + 1)
+        starts = part(f"array[{height} + 1] int", "starts", rows.indptr + 1)
+        arguments = f"{height}, rows({vector}), {entries}, {columns}, {starts}, {vector}"
+        return f"csr_matrix_times_vector({arguments})"
+
+    def derived(self, kind: str, name: str, expression: str) -> str:
+        """A variable of the transformed data block."""
+        if name not in self.types:
+            self.derivations.append(f"{self.local(kind, name)} = {expression};")
+        return name
+
+    def local(self, kind: str, name: str) -> str:
+        self.types[name] = kind
+        return f"{kind} {name}"
+
+    def parameter(self, kind: str, name: str, start: Start, note: str = "") -> str:
+        self.starts[name] = start
+        return f"{self.local(kind, name)};{self.note(note)}"
+
+    def function(self, name: str, *helpers: str) -> str:
+        """A function from templates/functions, after those that it calls."""
+        self.define(map(function_file, (*helpers, name)))
+        return name
+
+    def define(self, definitions: Iterable[str]) -> str:
+        self.definitions |= dict.fromkeys(text.strip() for text in definitions)
+        return ""
+
+    def code(self, code: Code) -> str:
+        self.define(code.definitions)
+        return code.text
+
+    def arguments_of(self, body: str) -> list[str]:
+        """The program's variables that these statements use."""
+        words = dict.fromkeys(re.findall(r"\b\w+\b(?!\()", body))
+        return [word for word in words if word in self.types]
+
+    def signature(self, names: Iterable[str]) -> str:
+        """These variables as a function's arguments, which have no sizes or bounds."""
+
+        def bare(kind: str) -> str:
+            kind = re.sub(r"<[^>]*>", "", kind)
+            dimensions = re.match(r"array\[(.*?)\] ", kind)
+            element = re.sub(r"\[.*", "", kind[dimensions.end() :] if dimensions else kind)
+            element = {"ordered": "vector", "cholesky_factor_corr": "matrix"}.get(element, element)
+            return f"array[{',' * dimensions[1].count(',')}] {element}" if dimensions else element
+
+        return ", ".join(f"{bare(self.types[name])} {name}" for name in names)
+
+    # Parameters
+
+    def kind(self, parameter: Parameter, bounded: bool = True) -> str:
+        if parameter.kind == "correlation":
+            return f"cholesky_factor_corr[{parameter.size}]"
+        ends = zip(
+            ("lower", "upper"), self.bounds(parameter) if bounded else (None, None), strict=True
+        )
+        bounds = ", ".join(f"{side}={end}" for side, end in ends if end is not None)
+        kind = parameter.kind if bounded or parameter.kind == "real" else "vector"
+        size = "" if kind == "real" else f"[{self.size(parameter.size)}]"
+        return kind + (f"<{bounds}>" if bounds else "") + size
+
+    def bounds(self, parameter: Parameter) -> tuple[str | None, str | None]:
+        """Written out where they belong to the model's structure, and as data otherwise."""
+
+        def bound(side: str, values: Array) -> str | None:
+            if np.isinf(values).all():
+                return None
+            is_fixed = not any(prior.bounds_follow_numbers for prior in parameter.priors)
+            if is_fixed and np.all(values == values[0]):
+                return f"{values[0]:g}"
+            return self.per_element(parameter, {side: values}, "")
+
+        ends = parameter.bounds
+        return bound("lower", ends.lower[:, 0]), bound("upper", ends.upper[:, 0])
+
+    def per_element(
+        self, parameter: Parameter, values: dict[str, Array], size: str, tag: str = ""
+    ) -> str:
+        """Data with a number for each element of a parameter, named after it."""
+        name = self.reported(parameter)
+        is_real = parameter.kind in ("real", "correlation")
+        named = {
+            self.suffixed(name, tag + key): v[0] if is_real else v for key, v in values.items()
+        }
+        kind = "real" if is_real else f"vector[{size or self.size(parameter.size)}]"
+        shown = "; ".join(numbers_text(value) for value in values.values())
+        return self.several(kind, named, shown, "Priors")
+
+    def priors(self, parameter: Parameter) -> list[str]:
+        """One statement for each distribution among its elements' priors."""
+        statements = []
+        for group in parameter.prior_groups:
+            first = group.priors[0]
+            law = first.distribution
+            variable = self.sampled(parameter) if first.at_means else self.reported(parameter)
+            size = tag = ""
+            if len(group.priors) < len(parameter.priors):
+                tag = f"{law.name}_"
+                members = self.suffixed(variable, law.name)
+                size = self.data(
+                    "int", self.suffixed(members, "count"), len(group.priors), "", "Priors"
+                )
+                note = listing(parameter.labels[position] for position in group.positions)
+                self.data(f"array[{size}] int", members, group.positions + 1, note, "Priors")
+                variable, tag = f"{variable}[{members}]", tag + "centered_" * first.at_means
+            arguments = dict(zip(law.argument_names, group.arguments, strict=True))
+            call = "lkj_corr_cholesky" if law.name == "lkj" else law.name
+            shown = listing(dict.fromkeys(map(str, group.priors)), 2)
+            names = self.per_element(parameter, arguments, size, tag)
+            statements.append(f"{variable} ~ {call}({names});{self.note(shown)}")
+        return statements
+
+    def means(self, slopes: Parameter, values: Array) -> str:
+        assert isinstance(slopes.size, Size)
+        name = self.suffixed(self.name("X", slopes.size), "mean")
+        return self.data(f"vector[{self.size(slopes.size)}]", name, values, "each column's mean")
+
+    # Starting points
+
+    def scattered(self, shape: Sequence[int], radius: float = 2) -> Start:
+        return lambda rng: rng.uniform(-radius, radius, tuple(shape))
+
+    def near(self, parameter: Parameter, values: Array | None = None, reach: Any = None) -> Start:
+        """Around `values`, by up to `reach` on the unconstrained scale."""
+        if parameter.kind == "correlation":
+            assert isinstance(parameter.size, int)
+            return lambda rng: random_correlation_factor(rng, int(parameter.size))  # type: ignore[arg-type]
+        bounds = parameter.bounds
+
+        def start(rng: np.random.Generator) -> Any:
+            middle = bounds.unconstrained((parameter.start if values is None else values)[:, None])
+            width = parameter.free_step / 4 if reach is None else reach
+            moved = bounds.constrained(middle + (width * rng.uniform(-1, 1, len(middle)))[:, None])
+            return moved[0, 0] if parameter.kind == "real" else moved[:, 0]
+
+        return start
+
+
+def random_correlation_factor(rng: np.random.Generator, size: int) -> Array:
+    factor = np.eye(size) + np.tril(rng.uniform(-1, 1, (size, size)), -1) / np.sqrt(size)
+    return np.asarray(factor / np.linalg.norm(factor, axis=1, keepdims=True))
+
+
+def numbers_text(values: Array) -> str:
+    return listing(map(number_text, values[:1] if np.all(values == values[0]) else values), 3)

@@ -1,0 +1,10 @@
+// For the effects of groups that were not in the training data.
+matrix std_normal_matrix_rng(int height, int width) {
+  matrix[height, width] z;
+  for (k in 1:width) {
+    for (j in 1:height) {
+      z[j, k] = std_normal_rng();
+    }
+  }
+  return z;
+}
