@@ -1,0 +1,1 @@
+"""Runs a Stan program: on CmdStan, which is found or installed and cached, or on stanli."""

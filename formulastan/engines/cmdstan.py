@@ -1,0 +1,125 @@
+"""Samples with CmdStan, one process for each chain."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from formulastan.engines.build import Builder
+from formulastan.engines.job import Job, Output
+from formulastan.engines.processes import Children
+from formulastan.engines.progress import Progress
+from formulastan.engines.toolchain import find_toolchain
+from formulastan.errors import EngineError
+
+ITERATION = re.compile(r"Iteration: +(\d+) /")
+UPDATES_PER_CHAIN = 25
+
+
+def sample(job: Job, chains: Sequence[int], cores: int, progress: Progress) -> list[Output]:
+    toolchain = find_toolchain(progress)
+    executable = Builder(toolchain, job.threads > 1, progress).executable(job.code)
+    environment = toolchain.environment()
+    total = len(chains) * (job.sampler.warmup + job.sampler.draws)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="formulastan-") as name,
+            progress.bar("Sampling", total) as bar,
+            ThreadPoolExecutor(max(1, cores // job.threads)) as pool,
+            Children() as children,
+        ):
+            folder = Path(name)
+            write_json(folder / "data.json", job.data)
+
+            def run(chain: int) -> Output:
+                write_json(folder / f"start{chain}.json", job.starts[chain])
+                command = [executable, *arguments(job, chain)]
+                status, printed = children.run(command, folder, environment, counter(bar.update))
+                if status:
+                    raise EngineError(failure(chain, status, printed))
+                return read_csv(folder / f"draws{chain}.csv", job.sampler.draws)
+
+            futures = [pool.submit(run, chain) for chain in chains]
+            for future in as_completed(futures):
+                future.result()  # the first failure ends the other chains
+            return [future.result() for future in futures]
+    except OSError as error:
+        raise EngineError(
+            f"Sampling failed on {error.filename or tempfile.gettempdir()}: {error.strerror}. "
+            "Free that disk, or set TMPDIR or FORMULASTAN_CACHE to another."
+        ) from None
+
+
+def arguments(job: Job, chain: int) -> list[str]:
+    sampler = job.sampler
+    refresh = max(1, (sampler.warmup + sampler.draws) // UPDATES_PER_CHAIN)
+    before, window, after = sampler.windows
+    method = {
+        "nuts": f"""sample num_samples={sampler.draws} num_warmup={sampler.warmup}
+            adapt engaged={int(sampler.warmup > 0)} delta={sampler.adapt_delta}
+            init_buffer={before} window={window} term_buffer={after}
+            algorithm=hmc engine=nuts max_depth={sampler.max_treedepth}
+            metric={"diag_e" if sampler.adapts_metric else "unit_e"}""",
+    }[sampler.algorithm]
+    return f"""
+        id={chain + 1} random seed={job.seed} data file=data.json init=start{chain}.json
+        output file=draws{chain}.csv refresh={refresh} sig_figs={job.significant_figures}
+        num_threads={job.threads} method={method}""".split()
+
+
+def counter(advance: Callable[[int], object]) -> Callable[[str], None]:
+    reached = 0
+
+    def listen(line: str) -> None:
+        nonlocal reached
+        if found := ITERATION.search(line):
+            advance(int(found[1]) - reached)
+            reached = int(found[1])
+
+    return listen
+
+
+def failure(chain: int, status: int, printed: str) -> str:
+    if status < 0:
+        return f"Chain {chain + 1} was ended by signal {-status}; too little memory is one cause."
+    lines = dict.fromkeys(line.strip() for line in printed.splitlines() if " = " not in line)
+    cause = "\n".join(line for line in lines if line and not ITERATION.search(line))[-1500:]
+    if "Initialization" in printed:
+        return (
+            f"Chain {chain + 1} found no starting point at which the data are possible. Check the "
+            f"priors' bounds, and that the link keeps each parameter in its range.\n{cause}"
+        )
+    return f"Chain {chain + 1} failed.\n{cause}"
+
+
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    def plain(value: Any) -> Any:
+        array = np.asarray(value)
+        if not np.isfinite(array).all():
+            words = np.where(array > 0, "Inf", "-Inf")
+            return np.where(np.isinf(array), words.astype(object), array.astype(object)).tolist()
+        return np.ascontiguousarray(array) if array.ndim else array.item()
+
+    data = {name: plain(value) for name, value in values.items()}
+    path.write_bytes(orjson.dumps(data, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def read_csv(path: Path, draws: int) -> Output:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        header = next((line for line in file if not line.startswith("#")), "")
+        lines = [line for line in file if not line.startswith("#")]
+    # CmdStan does not notice when its output cannot be written.
+    if len(lines) != draws or not lines[-1].endswith("\n"):
+        free = shutil.disk_usage(path.parent).free / 1e6
+        raise EngineError(
+            f"Stan's output was cut short: the disk of {path.parent.parent} has {free:,.0f} MB "
+            "free. Free some space, or set TMPDIR to a folder on another disk."
+        )
+    path.unlink()
+    return Output(header.strip().split(","), np.loadtxt(lines, delimiter=",", ndmin=2).T)

@@ -1,0 +1,68 @@
+"""What an engine is given, and what it gives back."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulastan.arrays import Array
+
+
+@dataclass(frozen=True)
+class Sampler:
+    draws: int
+    warmup: int
+    adapt_delta: float
+    max_treedepth: int
+    algorithm: str = "nuts"
+    # The iterations before, in and after the first window that estimates the metric.
+    windows: tuple[int, int, int] = (75, 25, 50)
+    adapts_metric: bool = True
+
+
+@dataclass(frozen=True)
+class Job:
+    """Self-contained, so that it can be sent to another machine."""
+
+    code: str
+    data: dict[str, Any]
+    starts: Sequence[dict[str, Any]]  # one for each chain
+    sampler: Sampler
+    seed: int
+    threads: int = 1
+    significant_figures: int = 17
+
+
+@dataclass(frozen=True)
+class Output:
+    """Stan's columns, named as in its CSV files, with the draws of one or more chains."""
+
+    columns: Sequence[str]
+    values: Array  # (columns, draws)
+
+    @classmethod
+    def joined(cls, chains: Sequence["Output"]) -> "Output":
+        values = np.empty((len(chains[0].columns), sum(c.values.shape[1] for c in chains)))
+        return cls(
+            chains[0].columns, np.concatenate([c.values for c in chains], axis=1, out=values)
+        )
+
+    def variables(self) -> dict[str, Array]:
+        """Each in its declared shape, with the draws last. Stan varies the first index fastest."""
+        first: dict[str, int] = {}
+        last: dict[str, str] = {}
+        for position, column in enumerate(self.columns):
+            name, _, last[name] = column.partition(".")
+            first.setdefault(name, position)
+        found = {}
+        for name, start in first.items():
+            shape = [int(size) for size in last[name].split(".") if size]
+            block = self.values[start : start + int(np.prod(shape))].reshape(*shape[::-1], -1)
+            found[name] = block.transpose(*reversed(range(len(shape))), len(shape))
+        return found
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
