@@ -1,0 +1,3 @@
+from formulastan.cli import main
+
+raise SystemExit(main())

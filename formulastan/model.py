@@ -1,0 +1,243 @@
+"""`Model`: a formula with its data and priors, before any sampling."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulastan.edited import sample_edited
+from formulastan.errors import FormulaStanWarning, OptionError, suggestion
+from formulastan.fitted import Fit, draws_array
+from formulastan.posterior.draws import Posterior
+from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.simulation import prior_draws, simulated, stated_draw
+from formulastan.report.equations import Equations, equations
+from formulastan.report.html import html_page
+from formulastan.report.text import model_facts, page, priors_table
+from formulastan.sampling import Settings, check_size, plan_for, sample
+from formulastan.spec.build import Options, build_spec
+from formulastan.spec.model_spec import ModelSpec
+from formulastan.stan.render import Program, render
+from formulastan.terms.intercept import Intercept
+from formulastan.terms.slopes import Slopes
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Model:
+    """A model, checked and ready to fit. Building one needs no compiler.
+
+    Args:
+        formula: As in R and brms: `"y ~ x + (x | g); sigma ~ x"`.
+        data: A pandas DataFrame, a Polars or Arrow table, or a dict of columns.
+        family: The response's distribution. By default the response decides.
+        link: The link of mu, or a dict of links by parameter.
+        priors: Distributions in Stan's notation, by label, term or class.
+        reference: The baseline of a categorical response.
+        dropna: Whether to leave out rows with missing values instead of refusing them.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str | None = None,
+        *,
+        link: str | Mapping[str, str] | None = None,
+        priors: Mapping[str, str] | None = None,
+        reference: Any = None,
+        dropna: bool = False,
+    ) -> None:
+        link, priors = (
+            dict(each) if isinstance(each, Mapping) else each for each in (link, priors)
+        )  # type: ignore[assignment]
+        self.formula = formula
+        self._options = Options(family, link, priors, reference, dropna)
+        self._spec = build_spec(formula, data, self._options)
+        for note in self._spec.notes:
+            warnings.warn(note, FormulaStanWarning, stacklevel=2)
+
+    @classmethod
+    def _restored(cls, formula: str, options: Options, spec: ModelSpec) -> "Model":
+        model = cls.__new__(cls)
+        model.formula, model._options, model._spec = formula, options, spec
+        return model
+
+    @property
+    def family(self) -> str:
+        """The name of the family in use."""
+        return self._spec.family.name
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """Every prior in force, by label, with its key and whether it is a default."""
+        return priors_table(self._spec)
+
+    @property
+    def design(self) -> pd.DataFrame:
+        """The population-level design matrix of the main formula."""
+        spec, columns = self._spec, {}
+        for main in [predictor for predictor in spec.predictors if predictor.target == "mu"][:1]:
+            if main.first(Intercept):
+                columns["Intercept"] = np.ones(len(spec.table))
+            if slopes := main.first(Slopes):
+                columns |= zip(slopes.coding.columns, spec.rows.terms[slopes]["X"].T, strict=True)
+        return pd.DataFrame(columns, spec.table.frame.index)
+
+    def fit(
+        self,
+        *,
+        draws: int = 1000,
+        warmup: int | None = None,
+        chains: int = 4,
+        cores: int | None = None,
+        seed: int | None = None,
+        adapt_delta: float | None = None,
+        max_treedepth: int | None = None,
+        optimize: bool = True,
+        algorithm: str = "nuts",
+        engine: str = "cmdstan",
+        progress: bool = True,
+        executor: Executor | None = None,
+        stan_code: str | None = None,
+    ) -> Fit:
+        """Sample the posterior. An option left at None is chosen for the model.
+
+        Args:
+            draws: Kept draws in each chain.
+            warmup: Tuning iterations in each chain.
+            chains: Independent chains.
+            cores: How many may be used at once; by default, all.
+            seed: The same seed gives the same draws.
+            adapt_delta: Nearer 1, the steps are smaller and diverge less.
+            max_treedepth: Limits each iteration to 2^max_treedepth steps.
+            optimize: Run the fast program, or else the textbook one.
+            algorithm: "nuts", or for a quick approximate look "pathfinder" or "laplace".
+            engine: "cmdstan", or "stanli", which needs no compiler.
+            progress: Whether to show progress on standard error.
+            executor: Runs the chains, perhaps on other machines.
+            stan_code: An edited copy of `stan_code()`, to run in its place.
+        """
+        settings = Settings(
+            draws,
+            warmup,
+            chains,
+            cores,
+            seed,
+            adapt_delta,
+            max_treedepth,
+            optimize,
+            algorithm,
+            engine,
+            progress,
+            executor,
+        )
+        if stan_code is None:
+            run = sample(self._spec, self._spec.rows, settings)
+        else:
+            run = sample_edited(self._spec, stan_code, settings)
+        if not run.diagnostics.ok:
+            warnings.warn(str(run.diagnostics), FormulaStanWarning, stacklevel=2)
+        return Fit(self, run, settings.repeatable)
+
+    def _program(self, optimize: bool, new_data: Any = None) -> Program:
+        spec = self._spec
+        plan = plan_for(spec, spec.rows, Settings(optimize=optimize))
+        if optimize and new_data is not None:
+            raise OptionError("Only the textbook program predicts. Drop optimize=True.")
+        return render(plan, spec.encode(new_data, spec.has_response(new_data)))
+
+    def stan_code(self, optimize: bool = False) -> str:
+        """The textbook Stan program, or with `optimize=True` the fast one."""
+        return self._program(optimize).code
+
+    def stan_data(self, new_data: Any = None, optimize: bool = False) -> dict[str, Any]:
+        """The program's data. The textbook one predicts `new_data`, or else the training rows."""
+        data = self._program(optimize, new_data).data
+        return {
+            name: np.array(v) if np.ndim(v) else np.asarray(v).item() for name, v in data.items()
+        }
+
+    def export(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the textbook program as model.stan and its data as data.json, ready for CmdStan."""
+        from cmdstanpy import write_stan_json
+
+        program, path = self._program(optimize=False), Path(folder)
+        source = path / "model.stan"
+        try:
+            if source.exists() and source.read_bytes() != program.code.encode():
+                raise OptionError(
+                    f"{source} holds another program. Remove it, or choose a new folder."
+                )
+            path.mkdir(parents=True, exist_ok=True)
+            source.write_bytes(program.code.encode())
+            write_stan_json(str(path / "data.json"), program.data)
+        except OSError as error:
+            raise OptionError(f"{path} cannot be written: {error.strerror}.") from None
+        return path
+
+    def equations(self) -> Equations:
+        """The model and its priors in mathematical notation; `.latex` has it as LaTeX."""
+        return equations(self._spec)
+
+    def _prior(self, draws: int, seed: int | None) -> Posterior:
+        settings = Settings(draws=draws, chains=1, seed=seed)
+        check_size(self._spec, settings)
+        return prior_draws(self._spec, draws, settings.chosen_seed)
+
+    def prior_draws(
+        self, draws: int = 1000, *, groups: bool = False, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Draws from the priors, with a column for each label."""
+        return self._prior(draws, seed).frame(groups)
+
+    def prior_predict(
+        self,
+        data: Any = None,
+        kind: str = "response",
+        *,
+        draws: int = 1000,
+        groups: bool | str = True,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """What the priors alone predict, in the shape of `Fit.predict_draws`."""
+        return draws_array(Forecast.of(self._prior(draws, seed), data, groups), kind)
+
+    def simulate(
+        self, parameters: Mapping[str, float], data: Any = None, *, seed: int | None = None
+    ) -> pd.DataFrame:
+        """`data` with a response drawn at these parameter values, given by label."""
+        return simulated(stated_draw(self._spec, parameters, Settings(seed=seed).chosen_seed), data)
+
+    def __repr__(self) -> str:
+        return page(model_facts(self._spec), self.priors, self._spec.notes)
+
+    def _repr_html_(self) -> str:
+        return html_page(model_facts(self._spec), self.priors, self._spec.notes, self.stan_code())
+
+
+def fit(formula: str, data: Any, family: str | None = None, **options: Any) -> Fit:
+    """Build a `Model` and fit it. Takes the options of both `Model` and `Model.fit`."""
+    for_model, for_fit = (list(inspect.signature(each).parameters) for each in (Model, Model.fit))
+    for name in options:
+        if name not in for_model + for_fit[1:]:
+            hint = suggestion(name, for_model[3:] + for_fit[1:], 30)
+            raise OptionError(f"{name} is not an option. {hint}")
+    model = Model(formula, data, family, **{k: v for k, v in options.items() if k in for_model})
+    return model.fit(**{k: v for k, v in options.items() if k in for_fit})
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a file that `Fit.save` wrote. It needs no compiler."""
+    from formulastan import storage
+
+    saved = storage.load(path)
+    model = Model._restored(saved.formula, saved.options, saved.run.posterior.spec)
+    return Fit(model, saved.run, saved.settings)

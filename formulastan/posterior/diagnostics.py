@@ -1,0 +1,107 @@
+"""How the sampling went, in numbers and in plain words."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulastan.errors import counted
+from formulastan.parameters import Parameter
+from formulastan.posterior.convergence import convergence, suspicion
+from formulastan.posterior.draws import Posterior
+
+LARGEST_R_HAT = 1.01
+LEAST_ESS = 400
+SUSPECTS = 5  # of each block's effects, which are too many to diagnose in full on every fit
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    divergences: int = 0
+    max_treedepth_hits: int = 0
+    max_r_hat: float = np.nan
+    min_ess_bulk: float = np.nan
+    min_ess_tail: float = np.nan
+    problems: tuple[str, ...] = ()
+    repeated: str | None = None  # why a first run was discarded, if one was
+    approximation: str | None = None  # the algorithm, if it is not exact
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        if self.approximation:
+            return (
+                f"Approximate: these draws come from {self.approximation}, and may miss the "
+                "posterior's shape and spread. Refit with the default algorithm before reporting."
+            )
+        lines = (
+            [
+                f"The first run had {self.repeated}, so it was repeated with a longer warm-up and smaller steps."
+            ]
+            if self.repeated
+            else []
+        )
+        if self.ok:
+            lines.append(
+                f"The sampling looks sound: no divergences, R-hat at most {self.max_r_hat:.3f}, "
+                f"ESS at least {min(self.min_ess_bulk, self.min_ess_tail):,.0f}."
+            )
+        else:
+            lines += ["Do not rely on these estimates yet:", *(f"- {p}" for p in self.problems)]
+        return "\n".join(lines)
+
+    @property
+    def faults(self) -> str:
+        found = {
+            counted(self.divergences, "divergence"): self.divergences > 0,
+            f"an R-hat of {self.max_r_hat:.3f}": self.max_r_hat > LARGEST_R_HAT,
+            "a low ESS": min(self.min_ess_bulk, self.min_ess_tail) < LEAST_ESS,
+        }
+        return " and ".join(fault for fault, is_present in found.items() if is_present)
+
+
+def diagnose(
+    posterior: Posterior, max_treedepth: int, exact: Collection[Parameter] = ()
+) -> Diagnostics:
+    """`exact` are redrawn independently given the rest, so they mix at least as well."""
+    if posterior.is_approximate:
+        return Diagnostics(approximation=posterior.algorithm)
+    labels, draws = posterior.labelled()
+    for parameter, values in posterior.draws.items():
+        if parameter.dimension and parameter not in exact:
+            flat, levels = values.reshape(-1, posterior.count), parameter.dimension.labels
+            worst = np.argsort(suspicion(posterior.by_chain(flat)))[-SUSPECTS:]
+            labels += [
+                f"{parameter.labels[n // len(levels)]}[{levels[n % len(levels)]}]" for n in worst
+            ]
+            draws = np.vstack([draws, flat[worst]])
+    bulk, tail, r_hat = convergence(posterior.by_chain(draws)).T
+    r_hat[np.ptp(draws, axis=1) == 0] = np.inf  # the chains never moved
+    ess = np.minimum(bulk, tail)
+    diverging = posterior.statistics["diverging"]
+    hits = int(np.sum(posterior.statistics["tree_depth"] >= max_treedepth))
+    problems = []
+    if diverging.any():
+        spread = draws.std(axis=1) + 1e-300
+        unusual = np.abs(draws[:, diverging].mean(axis=1) - draws.mean(axis=1)) / spread
+        problems.append(
+            f"{counted(int(diverging.sum()), 'divergence')}, mostly at unusual values of "
+            f"{labels[np.argmax(unusual)]}. Try a tighter prior on it, or adapt_delta=0.999."
+        )
+    if np.isnan(ess).all():
+        problems.append("There are too few draws to judge the sampling. Raise draws.")
+    if np.any(r_hat > LARGEST_R_HAT):
+        problems.append(
+            f"The chains disagree on {labels[np.nanargmax(r_hat)]} (R-hat {np.nanmax(r_hat):.3f}). "
+            "Try more draws and warm-up, a tighter prior on it, or a simpler model."
+        )
+    if np.any(ess < LEAST_ESS):
+        deeper = f" or max_treedepth={max_treedepth + 2}" if hits else ""
+        problems.append(
+            f"{labels[np.nanargmin(ess)]} has an effective sample size of only "
+            f"{np.nanmin(ess):,.0f}. Try more draws{deeper}."
+        )
+    extremes = np.fmax.reduce(r_hat), np.fmin.reduce(bulk), np.fmin.reduce(tail)
+    return Diagnostics(int(diverging.sum()), hits, *map(float, extremes), tuple(problems))  # type: ignore[arg-type]

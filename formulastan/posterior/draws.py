@@ -1,0 +1,54 @@
+"""A model's draws, by parameter and by label."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array
+from formulastan.parameters import Draws, Parameter
+from formulastan.spec.model_spec import ModelSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    spec: ModelSpec
+    draws: Draws
+    chains: int
+    seed: int
+    statistics: dict[str, Array] = field(default_factory=dict)  # the sampler's, by ArviZ's names
+    algorithm: str = "nuts"
+
+    @property
+    def count(self) -> int:
+        return int(next(iter(self.draws.values())).shape[-1])
+
+    @property
+    def is_approximate(self) -> bool:
+        return self.algorithm != "nuts"
+
+    def labelled(self, groups: bool = False) -> tuple[list[str], Array]:
+        """Labels, and a row of draws for each. Single groups' effects come last."""
+        chosen = [parameter for parameter in self.draws if groups or not parameter.dimension]
+        chosen.sort(key=lambda parameter: parameter.dimension is not None)
+        labels = [label for parameter in chosen for label in all_labels(parameter)]
+        return labels, np.vstack([self.draws[each].reshape(-1, self.count) for each in chosen])
+
+    def by_chain(self, values: Array) -> Array:
+        """The draws' axis split into chain and draw."""
+        return values.reshape(*values.shape[:-1], self.chains, -1)
+
+    def frame(self, groups: bool = False) -> pd.DataFrame:
+        labels, values = self.labelled(groups)
+        numbers = [range(self.chains), range(self.count // self.chains)]
+        return pd.DataFrame(
+            values.T, pd.MultiIndex.from_product(numbers, names=["chain", "draw"]), labels
+        )
+
+
+def all_labels(parameter: Parameter) -> list[str]:
+    if parameter.dimension is None:
+        return list(parameter.labels)
+    return [
+        f"{label}[{level}]" for label in parameter.labels for level in parameter.dimension.labels
+    ]

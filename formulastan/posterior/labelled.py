@@ -1,0 +1,89 @@
+"""Draws as xarray objects, for ArviZ. xarray is slow to import, so it loads on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array
+from formulastan.posterior.draws import Posterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SAMPLE_DIMENSIONS = ("chain", "draw")
+
+
+def variable_name(label: str) -> str:
+    """xarray refuses a slash, and drops a variable that is named like a dimension."""
+    name = label.replace("/", "\N{DIVISION SLASH}")
+    return f"`{name}`" if name in (*SAMPLE_DIMENSIONS, "row", "category", ".") else name
+
+
+def sample_coordinates(posterior: Posterior) -> dict[str, Any]:
+    return {
+        "chain": np.arange(posterior.chains),
+        "draw": np.arange(posterior.count // posterior.chains),
+    }
+
+
+def draws_first(posterior: Posterior, values: Array) -> Array:
+    return np.moveaxis(posterior.by_chain(values), (-2, -1), (0, 1))
+
+
+def row_coordinate(index: pd.Index) -> Array:
+    return index.to_flat_index().to_numpy()
+
+
+def rows_array(posterior: Posterior, values: Array, index: pd.Index) -> "xr.DataArray":
+    """(rows, draws) or (categories, rows, draws) as chain, draw, row and category."""
+    import xarray as xr
+
+    coordinates = sample_coordinates(posterior) | {"row": row_coordinate(index)}
+    values = draws_first(posterior, values)
+    if values.ndim == 4:
+        assert posterior.spec.family.categories
+        coordinates["category"] = list(posterior.spec.family.categories.values)
+        values = values.swapaxes(2, 3)
+    name = str(posterior.spec.response.node)
+    return xr.DataArray(values, coordinates, list(coordinates), name, attributes(posterior))
+
+
+def attributes(posterior: Posterior) -> dict[str, str]:
+    return {"approximate": posterior.algorithm} if posterior.is_approximate else {}
+
+
+def posterior_dataset(posterior: Posterior) -> "xr.Dataset":
+    import xarray as xr
+
+    names = {variable_name(label) for each in posterior.draws for label in each.labels}
+    variables, coordinates = {}, sample_coordinates(posterior)
+    for parameter, values in posterior.draws.items():
+        dimensions = list(SAMPLE_DIMENSIONS)
+        if parameter.dimension:
+            name = variable_name(parameter.dimension.name)
+            dimensions.append(f"{name}_level" if name in names else name)
+            coordinates[dimensions[-1]] = np.array(parameter.dimension.labels, dtype=object)
+        for label, draws in zip(parameter.labels, values, strict=True):
+            variables[variable_name(label)] = (dimensions, draws_first(posterior, draws))
+    about = {"inference_library": "formulastan", "formula": posterior.spec.formula}
+    return xr.Dataset(variables, coordinates, about | attributes(posterior))
+
+
+def data_tree(posterior: Posterior) -> "xr.DataTree":
+    import xarray as xr
+
+    spec = posterior.spec
+    statistics = {
+        name: (SAMPLE_DIMENSIONS, posterior.by_chain(values))
+        for name, values in posterior.statistics.items()
+    }
+    y = spec.values["y"]
+    observed = {variable_name(str(spec.response.node)): (("row", "category")[: y.ndim], y)}
+    return xr.DataTree.from_dict(
+        {
+            "posterior": posterior_dataset(posterior),
+            "sample_stats": xr.Dataset(statistics, sample_coordinates(posterior)),
+            "observed_data": xr.Dataset(observed),
+        }
+    )

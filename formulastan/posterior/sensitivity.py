@@ -1,0 +1,52 @@
+"""Prior sensitivity by power-scaling (Kallioinen et al. 2024), through ArviZ."""
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array
+from formulastan.parameters import Draws, Parameter, correlation_matrices
+from formulastan.posterior.draws import Posterior
+from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.summary import marked
+
+THRESHOLD = 0.05
+POWERS = (0.99, 1.01)
+
+
+def log_prior(parameter: Parameter, draws: Draws) -> Array:
+    total = np.zeros(draws[parameter].shape[-1])
+    for group in parameter.prior_groups:
+        if parameter.kind == "correlation":
+            assert isinstance(parameter.size, int)
+            values = np.linalg.det(correlation_matrices(draws[parameter], parameter.size))[None]
+        else:
+            values = parameter.as_sampled(draws) if group.priors[0].at_means else draws[parameter]
+        total += group.log_kernel(values[group.positions]).sum(axis=0)
+    return total
+
+
+def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
+    """The group effects' own distribution is part of the model, so it is not scaled."""
+    from arviz_stats.base import array_stats
+
+    forecast = Forecast.of(posterior, None, observed=True)
+    densities = {
+        "prior": np.sum([log_prior(each, posterior.draws) for each in posterior.draws], axis=0),
+        "likelihood": np.sum(list(forecast.map(lambda c: c.log_likelihood().sum(axis=0))), axis=0),
+    }
+    labels, draws = posterior.labelled()
+    table = pd.DataFrame(0.0, labels, list(densities))
+    for name, density in densities.items():
+        if np.ptp(density) > 0:
+            logs = [array_stats.power_scale_lw(density, alpha=power) for power in POWERS]
+            weights = [
+                posterior.by_chain(np.exp(each - np.logaddexp.reduce(each))) for each in logs
+            ]
+            table[name] = [
+                float(array_stats.power_scale_sense(values, *weights, *POWERS))
+                for values in posterior.by_chain(draws)
+            ]
+    is_sensitive, is_informed = (table > THRESHOLD).to_numpy().T
+    reasons = np.where(is_informed, "prior and data conflict", "strong prior or weak data")
+    table["diagnosis"] = np.where(is_sensitive, reasons, "")
+    return marked(table, posterior)

@@ -1,0 +1,126 @@
+"""Draws that come from the priors, or from values that the user states, instead of from data."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array
+from formulastan.design.columns import as_frame
+from formulastan.errors import OptionError, PriorError, listing, suggestion
+from formulastan.formula.nodes import Name
+from formulastan.parameters import Draws, Parameter, correlation_matrices
+from formulastan.posterior.draws import Posterior, all_labels
+from formulastan.posterior.prediction import Forecast
+from formulastan.spec.model_spec import ModelSpec
+
+MOST_ATTEMPTS = 5000
+
+
+def prior_draws(spec: ModelSpec, count: int, seed: int) -> Posterior:
+    rng = np.random.default_rng([seed, 2**32])
+    draws: Draws = {}
+    with_priors = [parameter for parameter in spec.parameters if parameter.priors]
+    for parameter in sorted(with_priors, key=lambda each: each.centering is not None):
+        draws[parameter] = drawn(parameter, draws, count, rng)
+    return completed(spec, draws, rng, seed)
+
+
+def completed(spec: ModelSpec, draws: Draws, rng: np.random.Generator, seed: int) -> Posterior:
+    for component in spec.components:
+        draws |= component.draw_effects(draws, rng)
+    return Posterior(spec, {parameter: draws[parameter] for parameter in spec.parameters}, 1, seed)
+
+
+def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generator) -> Array:
+    priors = parameter.priors
+    if parameter.kind == "correlation":
+        assert isinstance(parameter.size, int)
+        return lkj_draws(parameter.size, (*priors[0].arguments, 1)[0], count, rng)
+    shift = np.zeros((len(priors), count))
+    if centering := parameter.centering:
+        at_means = [prior.at_means for prior in priors]
+        shift = np.outer(at_means, centering.sign * centering.means @ draws[centering.slopes])
+
+    def attempt() -> Array:
+        return shift + [prior.quantile(rng.random(count)) for prior in priors]
+
+    values = attempt()
+    if parameter.kind != "ordered":
+        return values
+    if len({(prior.distribution, prior.arguments, prior.at_means) for prior in priors}) == 1:
+        return np.sort(values, axis=0)
+    for _ in range(MOST_ATTEMPTS):
+        is_ordered = np.all(np.diff(values, axis=0) > 0, axis=0)
+        if is_ordered.all():
+            return values
+        values = np.where(is_ordered, values, attempt())
+    raise PriorError("The thresholds' priors rarely put them in order. Give them all one prior.")
+
+
+def lkj_draws(size: int, eta: float, count: int, rng: np.random.Generator) -> Array:
+    """From partial correlations (Lewandowski, Kurowicka and Joe 2009)."""
+    factor = np.zeros((size, size, count))
+    for row in range(size):
+        left = np.ones(count)
+        for column in range(row):
+            shape = eta + (size - 2 - column) / 2
+            factor[row, column] = (2 * rng.beta(shape, shape, count) - 1) * np.sqrt(left)
+            left = np.maximum(left - factor[row, column] ** 2, 0)
+        factor[row, row] = np.sqrt(left)
+    return np.asarray(np.einsum("aks,bks->abs", factor, factor)[np.triu_indices(size, 1)])
+
+
+def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Posterior:
+    """Group effects that are not stated are drawn from their distribution."""
+    if not isinstance(values, Mapping | pd.Series):
+        raise OptionError('Give the parameters as a dict, such as {"Intercept": 1, "sigma": 2}.')
+    known = dict.fromkeys(label for parameter in spec.parameters for label in all_labels(parameter))
+    for label, value in values.items():
+        if label not in known:
+            raise OptionError(f"{label!r} is no parameter's label. {suggestion(label, known)}")
+        if not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
+            raise OptionError(f"{label!r} must be a finite number, but it is {value!r:.60}.")
+    needed = [parameter for parameter in spec.parameters if not parameter.dimension]
+    if missing := [label for each in needed for label in each.labels if label not in values]:
+        raise OptionError(f"Give a value for {listing(map(repr, missing), 20)} as well.")
+    draws = {each: np.array([[values[label]] for label in each.labels], float) for each in needed}
+    for parameter, stated in draws.items():
+        if not is_possible(parameter, stated):
+            raise OptionError(
+                f"{listing(parameter.labels)} cannot have the value {listing(stated[:, 0])}."
+            )
+    posterior = completed(spec, draws, np.random.default_rng([seed, 2**32]), seed)
+    for parameter, effects in posterior.draws.items():
+        for position, label in enumerate(all_labels(parameter)):
+            if label in values:
+                effects.flat[position] = values[label]
+    return posterior
+
+
+def is_possible(parameter: Parameter, values: Array) -> bool:
+    if parameter.kind == "correlation":
+        assert isinstance(parameter.size, int)
+        return bool(np.linalg.eigvalsh(correlation_matrices(values, parameter.size)).min() > 0)
+    if parameter.kind == "ordered":
+        return bool(np.all(np.diff(values[:, 0]) > 0))
+    lower, upper = np.array([prior.domain for prior in parameter.priors]).T
+    return bool(np.all((lower <= values[:, 0]) & (values[:, 0] <= upper)))
+
+
+def simulated(posterior: Posterior, data: Any) -> pd.DataFrame:
+    """The data, with a new response in the columns and labels that the model was built from."""
+    spec, forecast = posterior.spec, Forecast.of(posterior, data)
+    family, node = spec.family, spec.response.node
+    frame = (spec.table.frame if data is None else as_frame(data)).copy()
+    y = forecast.draws("response")[..., 0]
+    columns = [family.decode(y)]
+    if spec.response.is_several_columns:
+        y = y if family.is_multivariate else np.stack([y, forecast.rows.values["trials"] - y])
+        columns = list(map(family.decode, y))
+    nodes = node.children if spec.response.is_several_columns else [node]
+    for part, column in zip(nodes, columns, strict=True):
+        frame[part.name if isinstance(part, Name) else str(part)] = column
+    return frame

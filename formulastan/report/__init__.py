@@ -1,0 +1,1 @@
+"""Models and fits as people read them: text, HTML, equations and plots."""

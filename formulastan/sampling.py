@@ -1,0 +1,216 @@
+"""From a model to its posterior: plan, render, run, read back, and repeat a run that went badly."""
+
+import math
+import numbers
+import secrets
+from collections.abc import Hashable
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from formulastan import limits
+from formulastan.arrays import Array
+from formulastan.engines.job import Job, Output, Sampler, available_cores
+from formulastan.engines.progress import Progress
+from formulastan.engines.run import ENGINES, run
+from formulastan.errors import EngineError, OptionError, check_choice
+from formulastan.posterior.diagnostics import Diagnostics, diagnose
+from formulastan.posterior.draws import Posterior
+from formulastan.posterior.prediction import checked_seed
+from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.stan.forms.choose import fast_plan
+from formulastan.stan.plan import Plan
+from formulastan.stan.render import Program, render
+
+ALGORITHMS = ("nuts", "pathfinder", "laplace")
+STATISTICS = {
+    "lp__": ("lp", float),
+    "accept_stat__": ("acceptance_rate", float),
+    "stepsize__": ("step_size", float),
+    "treedepth__": ("tree_depth", np.int64),
+    "n_leapfrog__": ("n_steps", np.int64),
+    "divergent__": ("diverging", bool),
+    "energy__": ("energy", float),
+}
+USUAL_DRAWS = 4000
+HOPELESS_R_HAT = 1.5
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `Model.fit`, checked."""
+
+    draws: int = 1000
+    warmup: int | None = None
+    chains: int = 4
+    cores: int | None = None
+    seed: int | None = None
+    adapt_delta: float | None = None
+    max_treedepth: int | None = None
+    optimize: bool = True
+    algorithm: str = "nuts"
+    engine: str = "cmdstan"
+    progress: bool = True
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        least = {"draws": 1, "chains": 1, "warmup": 0, "cores": 1, "max_treedepth": 1}
+        for name, smallest in least.items():
+            value = getattr(self, name)
+            is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+            is_left_open = value is None and name not in ("draws", "chains")
+            if not is_left_open and not (is_whole and smallest <= value < 2**31):
+                raise OptionError(f"{name}={value!r} must be a whole number, at least {smallest}.")
+        delta = self.adapt_delta
+        if delta is not None and not (isinstance(delta, numbers.Real) and 0 < delta < 1):
+            raise OptionError(f"adapt_delta={delta!r} must lie between 0 and 1, as in 0.95.")
+        for name in ("optimize", "progress"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise OptionError(f"{name}={getattr(self, name)!r} must be True or False.")
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise OptionError(
+                f"executor={self.executor!r} must be a concurrent.futures.Executor. "
+                "For Dask, pass client.get_executor()."
+            )
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        check_choice("engine", self.engine, ENGINES)
+        if self.algorithm != "nuts" and self.engine != "cmdstan":
+            raise OptionError(f'algorithm={self.algorithm!r} needs engine="cmdstan".')
+        checked_seed(self.seed, 0)
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Settings":
+        for name in options:
+            check_choice("option", name, [field.name for field in fields(cls)])
+        return cls(**options)
+
+    @cached_property
+    def chosen_seed(self) -> int:
+        return checked_seed(self.seed, secrets.randbits(31))
+
+    @property
+    def repeatable(self) -> dict[str, Any]:
+        """What a refit inherits: everything but where it ran."""
+        kept = [field.name for field in fields(self) if field.name not in ("cores", "executor")]
+        return {name: getattr(self, name) for name in kept} | {"seed": self.chosen_seed}
+
+    @property
+    def is_left_to_us(self) -> bool:
+        return self.warmup is None and self.adapt_delta is None and self.max_treedepth is None
+
+
+@dataclass(frozen=True)
+class Run:
+    posterior: Posterior
+    diagnostics: Diagnostics
+    code: str
+    edit: str | None = None  # what a hand-edited program changed: only "priors", or the "model"
+
+
+def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool = True) -> Plan:
+    if not settings.optimize:
+        return Plan.textbook(spec, rows)
+    cores = settings.cores or available_cores()
+    can_share = settings.engine == "cmdstan" and settings.algorithm == "nuts"
+    return fast_plan(spec, rows, cores, settings.chains if can_share else cores, may_whiten)
+
+
+def first_sampler(plan: Plan, settings: Settings) -> Sampler:
+    has_groups = bool(plan.spec.blocks)
+    if not plan.is_standardized:
+        usual = Sampler(settings.draws, 1000, 0.9 if has_groups else 0.8, 10)
+    elif has_groups:
+        usual = Sampler(settings.draws, 250, 0.8, 10, windows=(25, 50, 75))
+    else:
+        usual = Sampler(settings.draws, 150, 0.8, 10, adapts_metric=False)
+    chosen = {name: getattr(settings, name) for name in ("warmup", "adapt_delta", "max_treedepth")}
+    given: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
+    if "warmup" in given:
+        usual = Sampler(usual.draws, usual.warmup, usual.adapt_delta, usual.max_treedepth)
+    return replace(usual, algorithm=settings.algorithm, **given)
+
+
+def careful_sampler(first: Sampler) -> Sampler:
+    return Sampler(first.draws, max(1000, 2 * first.warmup), 0.99, 12)
+
+
+def sample(spec: ModelSpec, rows: Rows, settings: Settings) -> Run:
+    check_size(spec, settings)
+    plan = plan_for(spec, rows, settings)
+    sampler = first_sampler(plan, settings)
+    first = attempt(plan, sampler, settings)
+    found = first.diagnostics
+    # A short run has a low ESS and a noisy R-hat however it is tuned.
+    is_long = settings.draws * settings.chains >= USUAL_DRAWS
+    if found.ok or not settings.is_left_to_us or not (is_long or found.divergences):
+        return first
+    del first
+    Progress(settings.progress).say(f"The run had {found.faults}. Repeating it with smaller steps.")
+    if plan.is_standardized and found.max_r_hat > HOPELESS_R_HAT:
+        plan = plan_for(spec, rows, settings, may_whiten=False)
+    second = attempt(plan, careful_sampler(sampler), settings)
+    return replace(second, diagnostics=replace(second.diagnostics, repeated=found.faults))
+
+
+def attempt(plan: Plan, sampler: Sampler, settings: Settings) -> Run:
+    readable, compiled = render(plan), render(plan, is_neutral=True)
+    try:
+        output = execute(compiled, plan, sampler, settings)
+    except EngineError as error:
+        raise EngineError(compiled.in_names_of(readable, str(error))) from None
+    posterior = read_back(output, compiled, plan, settings)
+    redrawn = [block.effects for block in plan.spec.blocks if block not in plan.pieces]
+    return Run(posterior, diagnose(posterior, sampler.max_treedepth, redrawn), readable.code)
+
+
+def check_size(spec: ModelSpec, settings: Settings) -> None:
+    columns = sum(math.prod(parameter.shape) for parameter in spec.parameters)
+    total = settings.draws * settings.chains
+    what = f"{total:,} draws of {columns:,} parameters"
+    limits.check_memory(total * (columns + len(STATISTICS)), what, "Lower draws or chains.")
+
+
+def execute(program: Program, plan: Plan, sampler: Sampler, settings: Settings) -> Output:
+    starts = [
+        program.start(np.random.default_rng([settings.chosen_seed, c]))
+        for c in range(settings.chains)
+    ]
+    if sampler.algorithm != "nuts":
+        starts, sampler = starts[:1], replace(sampler, draws=settings.draws * settings.chains)
+    job = Job(
+        program.code,
+        program.data,
+        starts,
+        sampler,
+        settings.chosen_seed,
+        plan.threads,
+        plan.significant_figures,
+    )
+    cores = settings.cores or available_cores()
+    return run(settings.engine, job, cores, Progress(settings.progress), settings.executor)
+
+
+def read_back(output: Output, program: Program, plan: Plan, settings: Settings) -> Posterior:
+    variables = output.variables()
+
+    def read(role: str, owner: Hashable) -> Array:
+        return np.array(variables[program.writer.name(role, owner)], order="C")
+
+    draws = plan.recover(read, np.random.default_rng([settings.chosen_seed, 2**32]))
+    return Posterior(
+        plan.spec,
+        draws,
+        settings.chains,
+        settings.chosen_seed,
+        statistics_of(variables, settings),
+        settings.algorithm,
+    )
+
+
+def statistics_of(variables: dict[str, Array], settings: Settings) -> dict[str, Array]:
+    if settings.algorithm != "nuts":
+        return {"diverging": np.zeros(settings.draws * settings.chains, bool)}
+    return {name: variables[column].astype(kind) for column, (name, kind) in STATISTICS.items()}

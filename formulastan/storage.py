@@ -1,0 +1,183 @@
+"""A fit as one netCDF file, which ArviZ also opens. It holds numbers and text, and no code.
+
+Beside ArviZ's groups, the group `formulastan` has the used columns as variables and everything
+else as JSON in its `manifest` attribute. Loading builds the model again from those, with the
+learned transforms and default priors as they were.
+"""
+
+import json
+import os
+import tempfile
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulastan.design.levels import level_label
+from formulastan.errors import DataError, FormulaStanError
+from formulastan.parameters import Parameter
+from formulastan.posterior.diagnostics import Diagnostics
+from formulastan.posterior.draws import Posterior
+from formulastan.posterior.labelled import data_tree, variable_name
+from formulastan.report.text import priors_table
+from formulastan.sampling import Run
+from formulastan.spec.build import Options, build_spec
+from formulastan.spec.model_spec import ModelSpec
+
+FORMAT_VERSION = 1
+GROUP = "formulastan"
+
+
+@dataclass(frozen=True)
+class Saved:
+    formula: str
+    options: Options
+    settings: dict[str, Any]
+    run: Run
+
+
+def save(saved: Saved, path: str | os.PathLike[str]) -> None:
+    import xarray as xr
+
+    run, posterior = saved.run, saved.run.posterior
+    spec, arrays = posterior.spec, {}
+    frame, index = spec.table.frame, spec.table.frame.index
+    options = asdict(saved.options) | {"family": spec.family.name}
+    if saved.options.reference is not None:
+        options["reference"] = level_label(saved.options.reference)
+    manifest = {
+        "formula": saved.formula,
+        "options": options,
+        "settings": saved.settings,
+        "columns": {name: packed(frame[name], arrays) for name in frame},
+        "index": [
+            packed(index.get_level_values(n).to_series(), arrays) for n in range(index.nlevels)
+        ],
+        "index_names": list(index.names),
+        "dropped_rows": spec.dropped_rows,
+        "learned": spec.table.learned,
+        "priors": priors_table(spec)["prior"].to_dict(),
+        "parameters": [parameter.labels for parameter in posterior.draws],
+        "seed": posterior.seed,
+        "algorithm": posterior.algorithm,
+        "diagnostics": asdict(run.diagnostics),
+        "edit": run.edit,
+    }
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "library_version": version("formulastan"),
+        "manifest": json.dumps(
+            manifest, default=lambda v: v.item() if isinstance(v, np.generic) else str(v)
+        ),
+        "stan_code": run.code,
+    }
+    tree = data_tree(posterior)
+    tree[GROUP] = xr.Dataset(arrays, attrs=attributes)
+    target = Path(path).resolve()
+    try:
+        with tempfile.TemporaryDirectory(
+            prefix=f".{target.name[:50]}-", dir=target.parent
+        ) as folder:
+            partial = Path(folder) / "partial"
+            # Through Python's own file, as HDF5 can crash the process when a write fails.
+            with partial.open("wb") as file:
+                file.write(tree.to_netcdf(engine="h5netcdf"))
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+    except OSError as error:
+        raise DataError(
+            f"The fit could not be saved as {path}: {error.strerror}. Any earlier file is intact."
+        ) from None
+
+
+def packed(column: pd.Series, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Numbers go into `arrays`; what is needed to read them back is returned."""
+    about: dict[str, Any] = {"variable": f"column_{len(arrays)}"}
+    values: Any = column.to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        about |= {"categories": column.cat.categories.tolist(), "ordered": column.cat.ordered}
+        values = column.cat.codes.to_numpy()
+    elif values.dtype.kind == "M":
+        about["dates"], values = str(values.dtype), values.view(np.int64)
+    elif values.dtype.kind not in "biuf":
+        values, distinct = pd.factorize(values, use_na_sentinel=False)
+        about["text"] = distinct.tolist()
+    arrays[about["variable"]] = ("row", values)
+    return about
+
+
+def unpacked(about: dict[str, Any], arrays: Any) -> Any:
+    values = arrays[about["variable"]].to_numpy()
+    if "categories" in about:
+        return pd.Categorical.from_codes(values, about["categories"], about["ordered"])
+    if "text" in about:
+        return pd.Series(about["text"], dtype=object).to_numpy()[values]
+    return values.astype(np.dtype(about["dates"])) if "dates" in about else values
+
+
+def load(path: str | os.PathLike[str]) -> Saved:
+    import xarray as xr
+
+    if not Path(path).is_file():
+        raise DataError(f"There is no file {path}. Check the path.")
+    try:
+        tree = xr.load_datatree(Path(path), engine="h5netcdf")
+    except Exception as error:  # HDF5 reports damage in many ways
+        raise DataError(
+            f"{path} is not a saved fit, or is cut short or damaged ({error})."
+        ) from None
+    if GROUP not in tree.children or "format_version" not in tree[GROUP].attrs:
+        raise DataError(f"{path} is a netCDF file, but Fit.save did not write it. Try ArviZ on it.")
+    if (found := tree[GROUP].attrs["format_version"]) != FORMAT_VERSION:
+        raise DataError(
+            f"{path} has format version {found}, and this formulastan reads up to "
+            f"{FORMAT_VERSION}. Upgrade formulastan."
+        )
+    try:
+        return restored(tree)
+    except (FormulaStanError, LookupError, ValueError, TypeError, AttributeError) as error:
+        raise DataError(f"{path} is damaged: {error!r}. Use another copy, or refit.") from None
+
+
+def restored(tree: Any) -> Saved:
+    own = tree[GROUP]
+    manifest = json.loads(own.attrs["manifest"])
+    levels = [unpacked(about, own) for about in manifest["index"]]
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+    columns = {name: unpacked(about, own) for name, about in manifest["columns"].items()}
+    frame = pd.DataFrame(columns).set_axis(index.set_names(manifest["index_names"]))
+    options = Options(**manifest["options"])
+    spec = build_spec(manifest["formula"], frame, options, manifest["learned"])
+    object.__setattr__(spec, "dropped_rows", manifest["dropped_rows"])
+    draws = restored_draws(spec, manifest, tree["posterior"])
+    statistics = {
+        name: values.to_numpy().ravel() for name, values in tree["sample_stats"].data_vars.items()
+    }
+    chains = tree["posterior"].sizes["chain"]
+    posterior = Posterior(
+        spec, draws, chains, int(manifest["seed"]), statistics, manifest["algorithm"]
+    )
+    found = manifest["diagnostics"]
+    diagnostics = Diagnostics(**found | {"problems": tuple(found["problems"])})
+    run = Run(posterior, diagnostics, own.attrs["stan_code"], manifest["edit"])
+    return Saved(manifest["formula"], options, manifest["settings"], run)
+
+
+def restored_draws(
+    spec: ModelSpec, manifest: dict[str, Any], variables: Any
+) -> dict[Parameter, Any]:
+    known = {parameter.labels: parameter for parameter in spec.parameters}
+    draws = {}
+    for labels in map(tuple, manifest["parameters"]):
+        parameter = known.get(labels) or Parameter("added", "", "vector", labels)
+        values = [
+            variables[variable_name(label)].transpose(..., "chain", "draw") for label in labels
+        ]
+        draws[parameter] = np.ascontiguousarray(values).reshape(*parameter.shape, -1)
+    if manifest["edit"] is None and draws.keys() != set(spec.parameters):
+        raise ValueError("its draws are not those of its model")
+    return draws

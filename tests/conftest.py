@@ -1,0 +1,5 @@
+import os
+
+# The tests run in parallel processes, which threads in BLAS would only slow down.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")

@@ -1,0 +1,74 @@
+"""Evaluates generated programs at chosen points, through stanli."""
+
+import re
+
+import numpy as np
+
+from formulastan.engines import stanli
+from formulastan.posterior.draws import Posterior
+from formulastan.stan.render import render
+
+
+class StanSide:
+    def __init__(self, plan, new_rows=None):
+        self.plan = plan
+        self.program = render(plan, new_rows)
+        # stanli lacks many random number generators; CmdStan's tests cover those.
+        code = re.sub(r"\w+_pred\[n\]\s*=[^;]*;", "", self.program.code)
+        self.model = stanli.load(code, self.program.data)
+
+    def random_points(self, count, seed=0):
+        rng = np.random.default_rng(seed)
+        return np.array([self.model.unconstrain(self.program.start(rng)) for _ in range(count)])
+
+    def log_density(self, points):
+        return np.array([self.model.log_prob_grad(point)[0] for point in points])
+
+    def variables(self, points, repeats=1):
+        """Everything that Stan writes at these points: steps of no length never leave them."""
+        fit = self.model.sample(
+            chains=len(points),
+            inits=points,
+            warmup=0,
+            samples=repeats,
+            adapt_engaged=False,
+            step_size=1e-200,
+            max_depth=1,
+            parallel_chains=1,
+            refresh=0,
+        )
+        return stanli.output_of(fit).variables()
+
+    def posterior(self, variables, rng=None):
+        def read(role, owner):
+            return variables[self.program.writer.name(role, owner)]
+
+        return Posterior(self.plan.spec, self.plan.recover(read, rng), chains=1, seed=0)
+
+    def points_of(self, posterior):
+        """The textbook program's unconstrained points that give these draws."""
+        stan, draws, values = self.program.writer, posterior.draws, {}
+        for parameter in (each for each in draws if each.priors):
+            own = parameter.as_sampled(draws)
+            if parameter.kind == "correlation":
+                own = np.moveaxis(np.linalg.cholesky(correlations(parameter, draws)), 0, -1)
+            values[stan.sampled(parameter)] = own[0] if parameter.kind == "real" else own
+        for block in self.plan.spec.blocks:
+            roots, effects = (
+                np.moveaxis(a, -1, 0) for a in (block.root(draws), draws[block.effects])
+            )
+            z = np.linalg.solve(roots, effects).T
+            values[stan.name("z", block)] = z[:, 0] if block.width == 1 else z
+        return np.array(
+            [
+                self.model.unconstrain({name: value[..., s] for name, value in values.items()})
+                for s in range(posterior.count)
+            ]
+        )
+
+
+def correlations(parameter, draws):
+    matrices = np.tile(np.eye(parameter.size), (draws[parameter].shape[-1], 1, 1))
+    above = np.triu_indices(parameter.size, 1)
+    matrices[:, above[0], above[1]] = matrices[:, above[1], above[0]] = draws[parameter].T
+    return matrices

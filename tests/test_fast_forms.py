@@ -1,0 +1,92 @@
+"""Every fast program has exactly the textbook program's posterior.
+
+A fast point, with standard normal noise for any effects that are redrawn afterwards, maps to a
+textbook point. The two log densities must differ by that map's log Jacobian and a constant.
+"""
+
+import numpy as np
+import pytest
+
+import formulastan as fs
+from formulastan.stan.forms.choose import fast_plan
+from formulastan.stan.plan import Plan
+from tests import catalogue
+from tests.stan_side import StanSide
+
+
+class GivenNoise:
+    def __init__(self, noise):
+        self.noise = noise
+
+    def spawn(self, count):
+        assert count == 1
+        return [self]
+
+    def standard_normal(self, shape):
+        return self.noise.T.reshape(shape)
+
+
+def discrepancy(spec, plan, step=1e-4):
+    fast, textbook = StanSide(plan), StanSide(Plan.textbook(spec, spec.rows))
+    sampled, size = fast.model.n_unconstrained, textbook.model.n_unconstrained
+    noises = np.random.default_rng(0).normal(size=(3, size - sampled))
+    differences = []
+    for point, noise in zip(fast.random_points(3), noises, strict=True):
+        around = (
+            np.r_[point, noise] + step * np.r_[np.eye(size), -np.eye(size), np.zeros((1, size))]
+        )
+        variables = fast.variables(around[:, :sampled])
+        mapped = textbook.points_of(fast.posterior(variables, GivenNoise(around[:, sampled:])))
+        jacobian = np.linalg.slogdet((mapped[:size] - mapped[size:-1]) / (2 * step)).logabsdet
+        ours = fast.log_density([point])[0] - noise @ noise / 2
+        differences.append(ours - textbook.log_density(mapped[-1:])[0] - jacobian)
+    return np.ptp(differences)
+
+
+@pytest.mark.parametrize("name", catalogue.CASES)
+def test_fast_equals_textbook(name):
+    spec = catalogue.model(name)._spec
+    assert discrepancy(spec, fast_plan(spec, spec.rows)) < 1e-5
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (x|g)", "y ~ x + (1|g) + (1|h)"])
+def test_a_response_near_ten_billion(formula):
+    spec = fs.Model(formula, catalogue.DATA.assign(y=catalogue.DATA.y + 1e10))._spec
+    plan = fast_plan(spec, spec.rows)
+    assert plan.is_standardized
+    # Doubles near 1e10 are 2e-6 apart, which limits the textbook program and the differencing.
+    assert discrepancy(spec, plan, step=0.01) < 2e-3
+
+
+def test_pooled_levels():
+    spec = fs.Model("y ~ f + (f|id)", catalogue.make_data(90).assign(id=np.arange(90) // 6))._spec
+    plan = fast_plan(spec, spec.rows)
+    assert discrepancy(spec, plan) < 1e-5
+    spec = fs.Model("y ~ x + (1|id)", catalogue.DATA.assign(id=catalogue.DATA.id // 2))._spec
+    plan = fast_plan(spec, spec.rows)
+    assert len(plan.pieces["likelihood"].pooled.counts) == 3
+    assert discrepancy(spec, plan) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "name, forms",
+    [
+        ("gaussian", "Sufficient Whitened"),
+        ("lognormal weights", "Sufficient Whitened"),
+        ("correlated", "Effects Whitened"),
+        ("crossed", "Effects Whitened Standardized"),
+        ("count nested", "Whitened Standardized Stan's"),
+        ("repeated rows", "Repeated Whitened"),
+        ("gaussian cens", "Whitened"),
+    ],
+)
+def test_the_forms_that_apply_are_used(name, forms):
+    spec = catalogue.model(name)._spec
+    assert [line.split()[0] for line in fast_plan(spec, spec.rows).forms] == forms.split()
+
+
+def test_crossed_effects_are_not_integrated_where_the_noise_would_cancel():
+    data = catalogue.DATA
+    exact = 1e6 * data.h.map({"p": 1, "q": 5, "r": -2}) + data.y
+    spec = fs.Model("y ~ x + (1|g) + (1|h)", data.assign(y=exact))._spec
+    assert "too small" in fast_plan(spec, spec.rows).declined["integrated effects"]

@@ -1,0 +1,55 @@
+"""The textbook program and the NumPy side describe the same model."""
+
+import numpy as np
+import pytest
+
+from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.stan.plan import Plan
+from tests import catalogue
+from tests.stan_side import StanSide, correlations
+
+
+def log_prior(posterior, stan, variables):
+    """From SciPy's densities, with the Jacobians of Stan's transforms."""
+    total, draws = 0, posterior.draws
+    for parameter in (each for each in draws if each.priors):
+        if parameter.kind == "correlation":
+            # Under LKJ, the partial correlations of column c are independent scaled betas.
+            factor = np.linalg.cholesky(correlations(parameter, draws))
+            eta, size = parameter.priors[0].arguments[0], parameter.size
+            for row, column in zip(*np.tril_indices(size, -1), strict=True):
+                left = 1 - (factor[:, row, :column] ** 2).sum(axis=1)
+                shape = eta + (size - 2 - column) / 2
+                total += shape * np.log1p(-(factor[:, row, column] ** 2) / left)
+            continue
+        sampled = parameter.as_sampled(draws)
+        for prior, at_zero, at_means in zip(
+            parameter.priors, draws[parameter], sampled, strict=True
+        ):
+            value = at_means if prior.at_means else at_zero
+            if not prior.is_flat:
+                total += prior.distribution.in_scipy(*prior.arguments).logpdf(value)
+            total += sum(np.log(np.abs(value - end)) for end in prior.bounds if np.isfinite(end))
+        if parameter.kind == "ordered":
+            total += np.log(np.diff(sampled, axis=0)).sum(axis=0)
+    for component in posterior.spec.components:
+        if any(parameter.kind == "effects" for parameter in component.parameters):
+            z = variables[stan.name("z", component)]
+            total -= (z**2).reshape(-1, posterior.count).sum(axis=0) / 2
+    return total
+
+
+@pytest.mark.parametrize("name", catalogue.CASES)
+def test_stan_equals_numpy(name):
+    spec = catalogue.model(name)._spec
+    side = StanSide(Plan.textbook(spec, spec.rows), spec.rows)
+    points = side.random_points(4)
+    variables = side.variables(points)
+    posterior = side.posterior(variables)
+    pointwise = Forecast.of(posterior, None, observed=True).gather(Chunk.log_likelihood)
+
+    np.testing.assert_allclose(variables["log_lik"], pointwise, rtol=1e-7, atol=1e-9)
+    expected = pointwise.sum(axis=0) + log_prior(posterior, side.program.writer, variables)
+    found = side.log_density(points)
+    np.testing.assert_allclose(found - found[0], expected - expected[0], rtol=1e-7, atol=1e-6)
+    assert np.isfinite(side.model.log_prob_grad(points[0])[1]).all()
