@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import formulastan
 from formulastan.engines import cache
@@ -27,7 +28,7 @@ SAMPLER_OPTIONS = {
     "seed": int,
     "adapt_delta": float,
 }
-GROUPS = {"own": True, "none": False, "average": "average"}
+GROUPS: dict[str, bool | str] = {"own": True, "none": False, "average": "average"}
 
 
 def model_of(options: argparse.Namespace) -> formulastan.Model:
@@ -64,7 +65,7 @@ def model_of(options: argparse.Namespace) -> formulastan.Model:
 
 
 def run_fit(options: argparse.Namespace) -> None:
-    if options.save and not os.path.isdir(os.path.dirname(options.save) or "."):
+    if options.save and not Path(options.save).parent.is_dir():
         raise OptionError(f"The folder of {options.save} does not exist. Make it first.")
     if options.save and os.path.realpath(options.save) == os.path.realpath(options.data):
         raise OptionError("--save names the data file, which would be lost. Choose another name.")
@@ -107,7 +108,8 @@ def run_cache(options: argparse.Namespace) -> None:
     print(cache.root())
     for kind, most in cache.MOST_ENTRIES.items():
         print(
-            f"{kind:<10}{len(cache.entries(kind)):>4} of at most {most:<4}{cache.megabytes(kind):>7,.0f} MB"
+            f"{kind:<10}{len(cache.entries(kind)):>4} of at most {most:<4}"
+            f"{cache.megabytes(kind):>7,.0f} MB"
         )
 
 
@@ -177,7 +179,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
             options.run(options)
         sys.stdout.flush()
     except FormulaStanError as error:

@@ -42,6 +42,10 @@ def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) 
     result.n_folds, result.warning = k, bool(troubled)
     result.elpd_i = result.elpd_i.assign_coords(fold=("row", folds + 1))
     if troubled:
-        message = f"The sampling was unsound in fold {listing(troubled)}. Pass more draws or a higher adapt_delta."
-        warnings.warn(message, FormulaStanWarning, stacklevel=3)
+        warnings.warn(
+            f"The sampling was unsound in fold {listing(troubled)}. "
+            "Pass more draws or a higher adapt_delta.",
+            FormulaStanWarning,
+            stacklevel=3,
+        )
     return result

@@ -46,7 +46,7 @@ def likelihood_text(code: str, original: Program, spec: ModelSpec) -> list[str]:
     with_priors = [parameter for parameter in spec.parameters if parameter.priors]
     names = {name(parameter) for parameter in with_priors for name in (stan.sampled, stan.reported)}
     known = "|".join(sorted(names))
-    # A statement under a loop or a condition without braces does not match, so it counts as a change.
+    # A statement that is the whole body of a loop or condition does not match, so it counts.
     prior = re.compile(rf"(?<=[;{{}}])\s*({known})(\[\w+\])?\s*~\s*\w+\([^;~{{}}]*\);")
     bare = prior.sub("", COMMENT.sub(lambda found: found[1] or " ", code))
     return re.findall(r"\w+|\S", bare)

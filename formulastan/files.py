@@ -30,7 +30,6 @@ NUMBER = (
 NUMBER_PATTERNS = {".": NUMBER.format(",", "."), ",": NUMBER.format(".", ",")}
 EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?"
-OTHER_DATE = r"\d\d?[-/.]\d\d?[-/.](?:\d\d)?\d\d(?: .*)?|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
 
 
 def read_table(
@@ -87,7 +86,8 @@ def excel_cells(content: bytes, sheet: str | None) -> pd.DataFrame:
     filled = {name: cells for name, cells in sheets.items() if not cells.empty}
     if len(filled) != 1:
         raise DataError(
-            f"The file has data on {listing(map(repr, filled)) or 'no sheet'}. Choose one with --sheet."
+            f"The file has data on {listing(map(repr, filled)) or 'no sheet'}. "
+            "Choose one with --sheet."
         )
     return next(iter(filled.values())).map(level_label).astype(str)
 
@@ -138,7 +138,8 @@ def below_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
         row = body.index[uneven][0]
         raise DataError(
             f"Row {row + 1} has {widths[row]} cells, but the header in row {line + 1} names "
-            f"{is_named.sum()}. Remove notes below the table, and quote cells that hold the separator."
+            f"{is_named.sum()}. Remove notes below the table, "
+            "and quote cells that hold the separator."
         )
     if (is_repeat := (body == header).all(axis=1)).any():
         raise DataError(f"Row {body.index[is_repeat][0] + 1} repeats the header. Remove it.")
@@ -162,7 +163,7 @@ class ColumnReader:
     def values(self, cells: pd.Series, trained_as: str | None) -> pd.Series:
         text = cells.where(cells != "")
         is_missing = text.isna() | text.str.lower().isin(MISSING_NUMBERS)
-        known = cells[~is_missing].str.replace("−", "-")
+        known = cells[~is_missing].str.replace("\N{MINUS SIGN}", "-")
         if trained_as in ("text", "categories") or known.empty:
             return text
         if known.str.lower().isin(["true", "false"]).all():

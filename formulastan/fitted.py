@@ -260,7 +260,7 @@ class Fit:
 
         self._check_unedited("update")
         model = self.model
-        earlier = asdict(model._options) | {"family": model.family}
+        earlier: dict[str, Any] = asdict(model._options) | {"family": model.family}
         if isinstance(options.get("priors"), Mapping):
             merged = {**(earlier["priors"] or {}), **options["priors"]}
             options["priors"] = {key: text for key, text in merged.items() if text is not None}

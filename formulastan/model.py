@@ -31,6 +31,10 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+def own_copy(option: Any) -> Any:
+    return dict(option) if isinstance(option, Mapping) else option
+
+
 class Model:
     """A model, checked and ready to fit. Building one needs no compiler.
 
@@ -55,11 +59,8 @@ class Model:
         reference: Any = None,
         dropna: bool = False,
     ) -> None:
-        link, priors = (
-            dict(each) if isinstance(each, Mapping) else each for each in (link, priors)
-        )  # type: ignore[assignment]
         self.formula = formula
-        self._options = Options(family, link, priors, reference, dropna)
+        self._options = Options(family, own_copy(link), own_copy(priors), reference, dropna)
         self._spec = build_spec(formula, data, self._options)
         for note in self._spec.notes:
             warnings.warn(note, FormulaStanWarning, stacklevel=2)

@@ -13,7 +13,8 @@ import numpy as np
 
 from formulastan import limits
 from formulastan.arrays import Array
-from formulastan.engines.job import Job, Output, Sampler, available_cores
+from formulastan.cores import available_cores, single_threaded_blas
+from formulastan.engines.job import Job, Output, Sampler
 from formulastan.engines.progress import Progress
 from formulastan.engines.run import ENGINES, run
 from formulastan.errors import EngineError, OptionError, check_choice
@@ -110,6 +111,7 @@ class Run:
     edit: str | None = None  # what a hand-edited program changed: only "priors", or the "model"
 
 
+@single_threaded_blas()
 def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool = True) -> Plan:
     if not settings.optimize:
         return Plan.textbook(spec, rows)
@@ -193,6 +195,7 @@ def execute(program: Program, plan: Plan, sampler: Sampler, settings: Settings) 
     return run(settings.engine, job, cores, Progress(settings.progress), settings.executor)
 
 
+@single_threaded_blas()
 def read_back(output: Output, program: Program, plan: Plan, settings: Settings) -> Posterior:
     variables = output.variables()
 

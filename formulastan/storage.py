@@ -43,7 +43,8 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
     run, posterior = saved.run, saved.run.posterior
-    spec, arrays = posterior.spec, {}
+    spec = posterior.spec
+    arrays: dict[str, Any] = {}
     frame, index = spec.table.frame, spec.table.frame.index
     options = asdict(saved.options) | {"family": spec.family.name}
     if saved.options.reference is not None:

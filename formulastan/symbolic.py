@@ -36,7 +36,7 @@ OPERATORS = {
 SAME_NAME = "exp expm1 log log2 log10 log1p sqrt square floor ceil trunc sin cos tan sinh cosh tanh"
 STAN_NAMES = {
     **{name: name for name in SAME_NAME.split()},
-    **{f"arc{name}": f"a{name}" for name in "sin cos tan sinh cosh tanh tan2".split()},
+    **{f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
     "absolute": "abs",
     "power": "pow",
     "hypot": "hypot",

@@ -17,7 +17,7 @@ from formulastan.design.levels import (
 from formulastan.errors import DataError
 
 NUMBER_AS_TYPED = re.compile(
-    r"\s*[-+−<>$€£]?\s*(?!0\d)(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*"
+    r"\s*[-+\u2212<>$€£]?\s*(?!0\d)(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*"
 )
 MISSING_AS_TYPED = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 TRUTH_VALUES = {"true": True, "false": False, "1": True, "0": False}
@@ -63,7 +63,7 @@ def frame_of_arrow(table: Any) -> pd.DataFrame:
 def plain(column: pd.Series) -> pd.Series:
     """The column, which has no missing values, in its plain type."""
     if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
-        values = column.array.__arrow_array__().to_pandas().array  # type: ignore[attr-defined]
+        values = column.array.__arrow_array__().to_pandas().array
         column = pd.Series(values, index=column.index, name=column.name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return plain_factor(column)

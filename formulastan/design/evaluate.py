@@ -23,13 +23,13 @@ from formulastan.errors import DataError, suggestion
 from formulastan.formula.nodes import Call, Chain, Constant, Name, Node, Parentheses, Unary
 
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "T": True, "F": False}
-NUMPY_NAMES = (
-    "abs exp expm1 log2 log10 log1p sqrt square sign floor ceil trunc sin cos tan sinh cosh tanh "
-    "arcsin arccos arctan arcsinh arccosh arctanh arctan2 minimum maximum power"
-)
+NUMPY_NAMES = """
+abs exp expm1 log2 log10 log1p sqrt square sign floor ceil trunc sin cos tan sinh cosh tanh
+arcsin arccos arctan arcsinh arccosh arctanh arctan2 minimum maximum power
+""".split()
 MATHS: dict[str, Any] = {
-    **{name: getattr(np, name) for name in NUMPY_NAMES.split()},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh tan2".split()},
+    **{name: getattr(np, name) for name in NUMPY_NAMES},
+    **{name.replace("arc", "a"): getattr(np, name) for name in NUMPY_NAMES},
     **dict.fromkeys(["plogis", "inv_logit", "expit"], special.expit),
     **dict.fromkeys(["qlogis", "logit"], special.logit),
     **dict.fromkeys(["pnorm", "Phi"], special.ndtr),
@@ -187,7 +187,7 @@ def combined(site: Site, symbol: str, left: Any, right: Any) -> Any:
         return equal if symbol == "==" else ~equal
     numbers = operands(site, left, right)
     result = OPERATORS[symbol](*numbers)
-    if getattr(result, "dtype", None) == bool:
+    if isinstance(result, np.ndarray) and result.dtype == bool:
         for number in numbers:
             refuse_undefined(site, number)
     return result

@@ -76,7 +76,10 @@ def text_choice(condition: Array, yes: Any, no: Any) -> pd.Categorical:
 
 
 FACTOR_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["factor", "as.factor", "C"], factor),
-    **dict.fromkeys(["ordered", "as.ordered"], ordered),
+    "factor": factor,
+    "as.factor": factor,
+    "C": factor,
+    "ordered": ordered,
+    "as.ordered": ordered,
     "relevel": relevel,
 }

@@ -13,7 +13,7 @@ from formulastan.arrays import Array
 
 def level_label(value: Any) -> str:
     """One spelling for each value, so that 10, 10.0 and "10" are the same level."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, pd.Timestamp) and value == value.normalize():
         return value.date().isoformat()

@@ -5,7 +5,6 @@ a path, the CmdStan folder may be read-only, and builds in different folders nev
 """
 
 import json
-import os
 import shlex
 import shutil
 import sys
@@ -22,7 +21,6 @@ from formulastan.errors import EngineError
 
 EXECUTABLE = "model.exe" if sys.platform == "win32" else "model"
 HEADER = "stan_model.hpp"
-STANC_FLAGS = ("--O1",)
 CXX_FLAGS = ("-w",)
 RECIPE = """
 formulastan_objects := $(CMDSTAN_MAIN_O) $(SUNDIALS_TARGETS) $(TBB_TARGETS)
@@ -42,7 +40,7 @@ class Builder:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.toolchain.identity, self.is_threaded, STANC_FLAGS, CXX_FLAGS
+        return self.toolchain.identity, self.is_threaded, CXX_FLAGS
 
     def executable(self, code: str) -> Path:
         name = cache.key(self.identity, code)
@@ -99,7 +97,7 @@ class Builder:
         with tempfile.TemporaryDirectory(dir=folder) as name:
             scratch = Path(name)
             source, compiled = scratch / "model.hpp", scratch / "model.o"
-            stanc = [self.toolchain.cmdstan / "bin" / "stanc", *STANC_FLAGS, folder / "model.stan"]
+            stanc: list[Any] = [self.toolchain.cmdstan / "bin" / "stanc", folder / "model.stan"]
             stanc += [f"--o={source}", "--filename-in-msg=model.stan"]
             self.run(stanc, "Stan rejected the program.", scratch)
             headers = self.headers()
@@ -116,4 +114,4 @@ class Builder:
             )
             link = [*recipe["link"], compiled, *recipe["libraries"], "-o", folder / EXECUTABLE]
             self.run(link, failure, scratch)
-        os.chmod(folder / EXECUTABLE, 0o700)
+        (folder / EXECUTABLE).chmod(0o700)

@@ -39,10 +39,11 @@ def sample(job: Job, chains: Sequence[int], cores: int, progress: Progress) -> l
 
             def run(chain: int) -> Output:
                 write_json(folder / f"start{chain}.json", job.starts[chain])
-                command = [executable, *arguments(job, chain)]
-                status, printed = children.run(command, folder, environment, counter(bar.update))
-                if status:
-                    raise EngineError(failure(chain, status, printed))
+                for step in steps(job, chain):
+                    listen = counter(bar.update)
+                    status, printed = children.run([executable, *step], folder, environment, listen)
+                    if status:
+                        raise EngineError(failure(chain, status, printed))
                 return read_csv(folder / f"draws{chain}.csv", job.sampler.draws)
 
             futures = [pool.submit(run, chain) for chain in chains]
@@ -56,21 +57,30 @@ def sample(job: Job, chains: Sequence[int], cores: int, progress: Progress) -> l
         ) from None
 
 
-def arguments(job: Job, chain: int) -> list[str]:
+def steps(job: Job, chain: int) -> list[list[str]]:
+    """The arguments of each run that a chain takes."""
     sampler = job.sampler
     refresh = max(1, (sampler.warmup + sampler.draws) // UPDATES_PER_CHAIN)
+
+    def step(method: str, output: str = f"draws{chain}.csv") -> list[str]:
+        return f"""
+            id={chain + 1} random seed={job.seed} data file=data.json init=start{chain}.json
+            output file={output} refresh={refresh} sig_figs={job.significant_figures}
+            num_threads={job.threads} method={method}""".split()
+
+    if sampler.algorithm == "laplace":
+        find_mode = step("optimize jacobian=1", "mode.csv")
+        return [find_mode, step(f"laplace mode=mode.csv draws={sampler.draws}")]
+    if sampler.algorithm == "pathfinder":
+        return [step(f"pathfinder num_draws={sampler.draws} num_psis_draws={sampler.draws}")]
     before, window, after = sampler.windows
-    method = {
-        "nuts": f"""sample num_samples={sampler.draws} num_warmup={sampler.warmup}
-            adapt engaged={int(sampler.warmup > 0)} delta={sampler.adapt_delta}
-            init_buffer={before} window={window} term_buffer={after}
-            algorithm=hmc engine=nuts max_depth={sampler.max_treedepth}
-            metric={"diag_e" if sampler.adapts_metric else "unit_e"}""",
-    }[sampler.algorithm]
-    return f"""
-        id={chain + 1} random seed={job.seed} data file=data.json init=start{chain}.json
-        output file=draws{chain}.csv refresh={refresh} sig_figs={job.significant_figures}
-        num_threads={job.threads} method={method}""".split()
+    nuts = f"""
+        sample num_samples={sampler.draws} num_warmup={sampler.warmup}
+        adapt engaged={int(sampler.warmup > 0)} delta={sampler.adapt_delta}
+        init_buffer={before} window={window} term_buffer={after}
+        algorithm=hmc engine=nuts max_depth={sampler.max_treedepth}
+        metric={"diag_e" if sampler.adapts_metric else "unit_e"}"""
+    return [step(nuts)]
 
 
 def counter(advance: Callable[[int], object]) -> Callable[[str], None]:

@@ -1,6 +1,5 @@
 """What an engine is given, and what it gives back."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -62,7 +61,3 @@ class Output:
             block = self.values[start : start + int(np.prod(shape))].reshape(*shape[::-1], -1)
             found[name] = block.transpose(*reversed(range(len(shape))), len(shape))
         return found
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

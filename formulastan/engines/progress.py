@@ -24,7 +24,7 @@ class Progress:
         if "ipykernel" in sys.modules and find_spec("ipywidgets"):
             from tqdm.auto import tqdm
         else:
-            from tqdm import tqdm  # type: ignore[assignment]
+            from tqdm import tqdm
         return tqdm(desc=title, total=total, leave=False, **options)
 
 

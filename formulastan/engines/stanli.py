@@ -1,5 +1,6 @@
 """Samples with stanli, which interprets the Stan program in this process."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,15 @@ from formulastan.engines.job import Job, Output
 from formulastan.engines.progress import Progress
 from formulastan.errors import EngineError
 
-STATISTICS = "lp__ accept_stat__ stepsize__ treedepth__ n_leapfrog__ divergent__ energy__".split()
+STATISTICS = [
+    "lp__",
+    "accept_stat__",
+    "stepsize__",
+    "treedepth__",
+    "n_leapfrog__",
+    "divergent__",
+    "energy__",
+]
 
 
 def load(code: str, data: dict[str, Any]) -> Any:
@@ -18,7 +27,9 @@ def load(code: str, data: dict[str, Any]) -> Any:
     except ImportError:
         raise EngineError('engine="stanli" needs `pip install "formulastan[stanli]"`.') from None
     try:
-        return stanli.Model(stan_code=code, data=data)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "stanli: parts of this model")  # only slower
+            return stanli.Model(stan_code=code, data=data)
     except RuntimeError as error:
         raise cannot_run(error) from None
 

@@ -1,6 +1,7 @@
 """Families for responses on the whole real line, or on the circle."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -206,8 +207,8 @@ class AsymmetricLaplace(Family):
     """mu is the `quantile`-th quantile."""
 
     name = "asym_laplace"
-    aliases = ("asymmetriclaplace",)
-    parameters: Sequence[FamilyParameter] = (SIGMA, probability_parameter("quantile"))
+    aliases: ClassVar[Sequence[str]] = ("asymmetriclaplace",)
+    parameters: ClassVar[Sequence[FamilyParameter]] = (SIGMA, probability_parameter("quantile"))
     is_smooth = False
 
     def arguments(self, theta: Theta) -> Sequence[Value]:
@@ -239,7 +240,7 @@ class AsymmetricLaplace(Family):
     def stan_sample(self, theta: Theta) -> Code:
         mu, sigma, p = self.arguments(theta)
         steps = call("exponential_rng", p) - call("exponential_rng", 1 - p)
-        return mu + sigma * steps  # type: ignore[no-any-return]
+        return mu + sigma * steps
 
 
 class Laplace(AsymmetricLaplace):
@@ -321,7 +322,7 @@ class VonMises(Family):
         return wrapped(y - mean)
 
     def stan_sample(self, theta: Theta) -> Code:
-        return 2 * np.arctan(np.tan(super().stan_sample(theta) / 2))  # type: ignore[no-any-return]
+        return 2 * np.arctan(np.tan(super().stan_sample(theta) / 2))
 
 
 def wrapped(angle: Array) -> Array:

@@ -1,7 +1,7 @@
 """Families for counts, with and without a number of trials, and for yes-or-no responses."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -86,8 +86,8 @@ class NegativeBinomial(Poisson):
     """The variance is mu + mu^2 / shape."""
 
     name = "negbinomial"
-    aliases = ("negativebinomial", "negative_binomial")
-    parameters: Sequence[FamilyParameter] = (shape_parameter("shape", 3),)
+    aliases: ClassVar[Sequence[str]] = ("negativebinomial", "negative_binomial")
+    parameters: ClassVar[Sequence[FamilyParameter]] = (shape_parameter("shape", 3),)
     stan = "neg_binomial_2"
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
@@ -122,7 +122,7 @@ class Binomial(Family):
     support = COUNTS
     links = PROBABILITY_LINKS
     domain = UNIT
-    response_terms: Sequence[str] = (*Family.response_terms, "trials")
+    response_terms: ClassVar[Sequence[str]] = (*Family.response_terms, "trials")
     stan = "binomial"
 
     def working_response(self, values: Encoded) -> Array:
@@ -238,7 +238,7 @@ def beta_binomial_logpdf(y: Any, trials: Array, a: Array, b: Array) -> Array:
 
 
 def beta_binomial_log_sum(after: Any, last: Any, trials: Array, a: Array, b: Array) -> Any:
-    total = -np.inf
+    total: Any = -np.inf
     for k in range(int(np.min(after)) + 1, int(np.max(np.minimum(last, trials))) + 1):
         included = (k > after) & (k <= last) & (k <= trials)
         total = np.logaddexp(

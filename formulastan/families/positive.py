@@ -1,6 +1,7 @@
 """Families for responses above zero, such as times and amounts."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -36,8 +37,8 @@ class Lognormal(Family):
     name = "lognormal"
     support = POSITIVE_NUMBERS
     links = ("identity", "inverse")
-    parameters: Sequence[FamilyParameter] = (SIGMA,)
-    stan = "lognormal"
+    parameters: ClassVar[Sequence[FamilyParameter]] = (SIGMA,)
+    stan: ClassVar[str | None] = "lognormal"
 
     def working_response(self, values: Encoded) -> Array:
         return np.asarray(np.log(np.where(values["y"] > 0, values["y"], np.nan)))
@@ -105,7 +106,7 @@ class ShiftedLognormal(Lognormal):
         return None
 
     def stan_sample(self, theta: Theta) -> Code:
-        return theta["ndt"] + call("lognormal_rng", theta["mu"], theta["sigma"])  # type: ignore[no-any-return]
+        return theta["ndt"] + call("lognormal_rng", theta["mu"], theta["sigma"])
 
 
 class PositiveMean(Family):
@@ -143,7 +144,7 @@ class Gamma(PositiveMean):
 
 class Weibull(PositiveMean):
     name = "weibull"
-    parameters: Sequence[FamilyParameter] = (shape_parameter("shape", 1.5, 1.5),)
+    parameters: ClassVar[Sequence[FamilyParameter]] = (shape_parameter("shape", 1.5, 1.5),)
     stan = "weibull"
 
     def arguments(self, theta: Theta) -> Sequence[Value]:

@@ -1,6 +1,7 @@
 """Families for proportions."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -56,9 +57,9 @@ class BetaWithEnds(Family):
     """Exactly 0, exactly 1, or else a beta."""
 
     support = Support("numbers from 0 to 1", 0, 1, True, True)
-    links: Sequence[str] = PROBABILITY_LINKS
+    links: ClassVar[Sequence[str]] = PROBABILITY_LINKS
     domain = UNIT
-    parameters: Sequence[FamilyParameter] = (PHI,)
+    parameters: ClassVar[Sequence[FamilyParameter]] = (PHI,)
     response_terms = ("weights",)
 
     def log_shares(self, theta: Theta) -> tuple[Value, Value, Value]:

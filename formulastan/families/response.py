@@ -115,7 +115,7 @@ class Response:
         if "trials" in self.terms:
             values["trials"] = self.counts(self.arguments("trials")["n"], table)
         elif self.sums_to_trials(family):
-            values["trials"] = sum(self.counts(node, table) for node in self.node.children)
+            values["trials"] = np.sum([self.counts(node, table) for node in self.node.children], 0)
         if "se" in self.terms:
             values["se"] = self.nonnegative(self.arguments("se")["s"], table, self.has_own_sigma)
         if "trunc" in self.terms:
@@ -169,11 +169,11 @@ class Response:
             if table.is_training and not found["weights"].any():
                 raise DataError(f"Every weight in {self.terms['weights']} is zero. Correct them.")
         kind = self.censoring_kinds(table)
-        is_bound_below = (kind > 0) & (y.T == family.support.lower)
+        is_bound_below = (kind > 0) & (family.support.lower == y.T)
         outside = ~(family.support.holds(y.T) | is_bound_below)
         if outside.any():
             table.refuse(
-                outside if y.ndim == 1 else outside.any(axis=0),
+                outside.reshape(-1, len(y)).sum(axis=0) > 0,
                 f"The {family.name} family needs {family.support.description}, but {self.node} "
                 "has other values",
                 f"Correct them, or use {suitable_families(y)}.",

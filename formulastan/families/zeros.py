@@ -69,7 +69,7 @@ class ExtraZeros(Family):
 
     def stan_sample(self, theta: Theta) -> Code:
         is_zero = call("bernoulli_rng", theta[self.zero])
-        return where(is_zero, 0, self.stan_base_sample(theta))  # type: ignore[no-any-return]
+        return where(is_zero, 0, self.stan_base_sample(theta))
 
     def stan_base_sample(self, theta: Theta) -> Code:
         return self.base.stan_sample(theta)

@@ -1,5 +1,6 @@
 """Out-of-sample fit: leave-one-out, k-fold, held-out error, and the ranking of models."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -100,7 +101,8 @@ def check_comparable(specs: Mapping[str, ModelSpec]) -> None:
         if not ours.table.frame.index.equals(theirs.table.frame.index):
             raise DataError(
                 f"{pair} were fitted to different rows ({len(ours.table):,} and "
-                f"{len(theirs.table):,}). Fit both to the same rows, dropping incomplete ones first."
+                f"{len(theirs.table):,}). Fit both to the same rows, "
+                "dropping incomplete ones first."
             )
         if not np.array_equal(observations(ours), observations(theirs)):
             raise DataError(
@@ -128,7 +130,10 @@ def observations(spec: ModelSpec) -> Array:
 def ranking(results: Mapping[str, Any], posteriors: Mapping[str, Posterior]) -> pd.DataFrame:
     from arviz_stats import compare
 
-    table: pd.DataFrame = compare(dict(results), round_to="none")
+    # ArviZ 1 rounds unless it is told not to; 0.8 has no such option.
+    can_round = "round_to" in inspect.signature(compare).parameters
+    options: dict[str, Any] = {"round_to": "none"} if can_round else {}
+    table: pd.DataFrame = compare(dict(results), **options)
     approximate = [posterior for posterior in posteriors.values() if posterior.is_approximate]
     return marked(table, approximate[0]) if approximate else table
 

@@ -102,4 +102,4 @@ def suspicion(draws: Array) -> Array:
     length = draws.shape[2] // batches
     means = draws[:, :, : batches * length].reshape(len(draws), -1, length).mean(axis=2)
     sample = draws[:, :, :: max(1, length // 10)]
-    return np.nan_to_num(means.var(axis=1) / sample.var(axis=(1, 2)), nan=np.inf)  # type: ignore[no-any-return]
+    return np.nan_to_num(means.var(axis=1) / sample.var(axis=(1, 2)), nan=np.inf)

@@ -38,7 +38,8 @@ class Diagnostics:
             )
         lines = (
             [
-                f"The first run had {self.repeated}, so it was repeated with a longer warm-up and smaller steps."
+                f"The first run had {self.repeated}, so it was repeated "
+                "with a longer warm-up and smaller steps."
             ]
             if self.repeated
             else []
@@ -103,5 +104,5 @@ def diagnose(
             f"{labels[np.nanargmin(ess)]} has an effective sample size of only "
             f"{np.nanmin(ess):,.0f}. Try more draws{deeper}."
         )
-    extremes = np.fmax.reduce(r_hat), np.fmin.reduce(bulk), np.fmin.reduce(tail)
-    return Diagnostics(int(diverging.sum()), hits, *map(float, extremes), tuple(problems))  # type: ignore[arg-type]
+    figures = np.fmax.reduce(r_hat).item(), np.fmin.reduce(bulk).item(), np.fmin.reduce(tail).item()
+    return Diagnostics(int(diverging.sum()), hits, *figures, tuple(problems))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulastan import limits
 from formulastan.arrays import Array
-from formulastan.engines.job import available_cores
+from formulastan.cores import available_cores, single_threaded_blas
 from formulastan.errors import OptionError, check_choice
 from formulastan.families.likelihood import Likelihood
 from formulastan.posterior.averaging import averaged_mean, with_random_groups
@@ -118,7 +118,7 @@ class Forecast:
             return compute(Chunk(self, slice(start, start + height)))
 
         starts = range(0, max(1, self.rows.count), height)
-        with ThreadPoolExecutor(min(8, available_cores())) as pool:
+        with single_threaded_blas(), ThreadPoolExecutor(min(8, available_cores())) as pool:
             for first in range(0, len(starts), CHUNKS_AT_ONCE):
                 yield from pool.map(run, starts[first : first + CHUNKS_AT_ONCE])
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from formulastan.arrays import Array
 from formulastan.parameters import Draws, Parameter, correlation_matrices
@@ -39,11 +40,9 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
     for name, density in densities.items():
         if np.ptp(density) > 0:
             logs = [array_stats.power_scale_lw(density, alpha=power) for power in POWERS]
-            weights = [
-                posterior.by_chain(np.exp(each - np.logaddexp.reduce(each))) for each in logs
-            ]
+            lower, upper = (posterior.by_chain(special.softmax(each)) for each in logs)
             table[name] = [
-                float(array_stats.power_scale_sense(values, *weights, *POWERS))
+                float(array_stats.power_scale_sense(values, lower, upper, *POWERS))
                 for values in posterior.by_chain(draws)
             ]
     is_sensitive, is_informed = (table > THRESHOLD).to_numpy().T

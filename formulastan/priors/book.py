@@ -98,5 +98,6 @@ class PriorBook:
                 raise PriorError(f"{prior.key!r} cannot take a prior. {reason}")
             known = [label for label in self.offered.values() if not label.endswith(WHOLE_CLASS)]
             raise PriorError(
-                f"The prior's key {prior.key!r} matches no parameter. {suggestion(prior.key, known)}"
+                f"The prior's key {prior.key!r} matches no parameter. "
+                f"{suggestion(prior.key, known)}"
             )

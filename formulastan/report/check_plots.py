@@ -118,7 +118,7 @@ def curves(axes: Any, y: Array, weights: Array, replicated: Array, has_spikes: b
 
 
 def survival(axes: Any, values: dict[str, Array], weights: Array, replicated: Array) -> None:
-    """The observed curve allows for censoring, by Turnbull's estimate (Kaplan-Meier's, if right)."""
+    """The observed curve is Turnbull's estimate: Kaplan-Meier's, for any kind of censoring."""
     y, is_censored = values["y"], values["censored"]
     lower, upper = (
         np.where(is_censored, values[f"censored_{end}"], y) for end in ("lower", "upper")

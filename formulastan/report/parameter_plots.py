@@ -61,7 +61,7 @@ def plot_pairs(posterior: Posterior, labels: Any) -> Figure:
 
     draws = selected(posterior, labels, 6)
     size = {"figsize": (1.9 * len(draws) + 1,) * 2, "figsize_units": "inches"}
-    visuals = {"divergence": True, "scatter": {"size": 4, "alpha": 0.25, "width": 0}}
+    visuals: Any = {"divergence": True, "scatter": {"size": 4, "alpha": 0.25, "width": 0}}
     collection = plot_pair(
         for_arviz(posterior, draws), visuals=visuals, backend="matplotlib", figure_kwargs=size
     )

@@ -53,7 +53,8 @@ def plot_effects(
     panel_name, panel_values = one_variable(grids, "panels", split)
     if len(panel_values) > MOST_PANELS:
         raise OptionError(
-            f"That makes {len(panel_values)} panels. Choose some, as in panels={{{panel_name!r}: [...]}}."
+            f"That makes {len(panel_values)} panels. "
+            f"Choose some, as in panels={{{panel_name!r}: [...]}}."
         )
     axes_values = {panel_name: panel_values, by_name: by_values, x_name: x_values}
     chosen = {name: values for name, values in axes_values.items() if name is not None}

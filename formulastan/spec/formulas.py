@@ -30,7 +30,8 @@ def read_formulas(text: str, columns: Collection[str]) -> Formulas:
     response = Response.parse(first.left)
     in_response = {name.name for name in first.left.names()}
     dot = [name for name in columns if name not in in_response]
-    expansions, fixed, left_sides = {}, {}, {}
+    expansions, fixed = {}, {}
+    left_sides: dict[str, Name] = {}
     for statement in further:
         for left in split(statement.left, "+"):
             if not isinstance(left, Name):
@@ -77,7 +78,7 @@ def data_names(node: Node) -> Iterator[Name]:
 
 def columns_in(nodes: list[Node], columns: Collection[str], others: Collection[str]) -> list[str]:
     known = set(columns)
-    found = {}
+    found: dict[str, None] = {}
     for name in (name for node in nodes for name in data_names(node)):
         if name.name in known:
             found[name.name] = None

@@ -17,12 +17,13 @@ vector void while
 # Loop counters and the program's own names, which a column must not take first.
 OWN_NAMES = """
 i j k n start end total N K X b mu sigma shape nu phi zi hu zoi coi alpha beta kappa ndt quantile
-threshold Intercept log_lik N_new log_below log_above log_between bounded increasing slice raw free mode
-root P M shift origin stan Eigen std
+threshold Intercept log_lik N_new log_below log_above log_between bounded increasing slice raw free
+mode root P M shift origin stan Eigen std
 """
 # The endings of Stan's and our own functions, and names that C++ may define as macros.
 UNUSABLE = re.compile(
-    r".*(_lu?p[dm]f|_l?c?cdf|_rng|_lp|_log_(odds|sum|below|slope|density)|_jacobian|_by_group|_squares)|[A-Z][A-Z0-9_]+"
+    r".*_(lu?p[dm]f|l?c?cdf|rng|lp|log_(odds|sum|below|slope|density)|jacobian|by_group|squares)"
+    r"|[A-Z][A-Z0-9_]+"
 )
 RESERVED = frozenset(KEYWORDS.split())
 TAKEN_FIRST = frozenset(OWN_NAMES.split())

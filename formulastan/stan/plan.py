@@ -32,9 +32,7 @@ class Piece:
 @dataclass(frozen=True, eq=False)
 class ParameterPiece(Piece):
     parameter: Parameter
-    is_declared: bool = True  # or else another piece defines it
-    start: Array | None = None
-    reach: Any = None
+    is_declared: bool  # or else it is defined from what the sampler moves
     template = "parameter"
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
@@ -92,7 +90,7 @@ class Plan:
     @classmethod
     def textbook(cls, spec: ModelSpec, rows: Rows) -> "Plan":
         parameters = [parameter for parameter in spec.parameters if parameter.priors]
-        pieces: dict[Hashable, Piece] = {each: ParameterPiece(each) for each in parameters}
+        pieces: dict[Hashable, Piece] = {each: ParameterPiece(each, True) for each in parameters}
         pieces |= {component: ComponentPiece(component) for component in spec.components}
         return cls(
             spec, rows, pieces | {"likelihood": RowLikelihood(), "predictions": Predictions()}

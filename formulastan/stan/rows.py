@@ -208,7 +208,7 @@ class RowView:
             result = self.spec.family.log_density(self.value("y", "n"), self.theta("n"))
         if self.has("lower"):
             result = result - self.log_between("lower", "upper")
-        return self.value("weights", "n") * result if self.has("weights") else result  # type: ignore[no-any-return]
+        return self.value("weights", "n") * result if self.has("weights") else result
 
     def draw(self) -> Code:
         """A new response for row n."""

@@ -230,17 +230,14 @@ class Writer:
     def scattered(self, shape: Sequence[int], radius: float = 2) -> Start:
         return lambda rng: rng.uniform(-radius, radius, tuple(shape))
 
-    def near(self, parameter: Parameter, values: Array | None = None, reach: Any = None) -> Start:
-        """Around `values`, by up to `reach` on the unconstrained scale."""
-        if parameter.kind == "correlation":
-            assert isinstance(parameter.size, int)
-            return lambda rng: random_correlation_factor(rng, int(parameter.size))  # type: ignore[arg-type]
-        bounds = parameter.bounds
-
+    def near(self, parameter: Parameter) -> Start:
         def start(rng: np.random.Generator) -> Any:
-            middle = bounds.unconstrained((parameter.start if values is None else values)[:, None])
-            width = parameter.free_step / 4 if reach is None else reach
-            moved = bounds.constrained(middle + (width * rng.uniform(-1, 1, len(middle)))[:, None])
+            if parameter.kind == "correlation":
+                assert isinstance(parameter.size, int)
+                return random_correlation_factor(rng, parameter.size)
+            middle = parameter.bounds.unconstrained(parameter.start[:, None])
+            move = parameter.free_step * rng.uniform(-0.25, 0.25, len(middle))
+            moved = parameter.bounds.constrained(middle + move[:, None])
             return moved[0, 0] if parameter.kind == "real" else moved[:, 0]
 
         return start

@@ -139,7 +139,7 @@ class GroupTerm(Term):
 
     def encode(self, table: Table) -> Encoded:
         grouping = self.block.grouping
-        return self.encode_columns(table) | table.once(grouping, lambda: grouping.encode(table))  # type: ignore[no-any-return]
+        return self.encode_columns(table) | table.once(grouping, lambda: grouping.encode(table))
 
     def addends(self, write: Notation) -> list[str]:
         level = write.in_row(self.block.grouping.label)

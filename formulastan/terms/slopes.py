@@ -80,7 +80,7 @@ class Slopes(Term):
         notes = []
         if cells := self.coding.empty_cells(table):
             notes.append(f"No row is in the cell {listing(cells)}; the priors alone decide there.")
-        is_used = self.coding.encode(table).any(axis=0)
+        is_used = np.ravel(self.coding.encode(table).any(axis=0))
         unused = [name for name, used in zip(self.coding.columns, is_used, strict=True) if not used]
         if unused := [name for name in unused if name not in cells]:
             notes.append(f"{listing(unused)}: zero in every row, so the posterior is the prior.")

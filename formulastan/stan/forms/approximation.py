@@ -93,7 +93,7 @@ class Newton:
             except np.linalg.LinAlgError:
                 gradient, precision, overlap = self.quadratic(rows.made_positive())
             direction = precision.solve(gradient)
-            promise = gradient @ direction
+            promise = float(gradient @ direction)
             has_moved = self.advance(direction, promise, rows.total)
             covariance = precision.covariance()
             self.widths = np.sqrt(np.diag(covariance)[: self.size])

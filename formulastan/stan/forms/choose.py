@@ -10,6 +10,7 @@ from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
 from formulastan.stan.forms.integrated import integrate_effects
 from formulastan.stan.forms.linear import problem_of
+from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
 from formulastan.stan.forms.threads import use_threads
@@ -45,6 +46,8 @@ def fast_plan(
         plan = whiten(plan, approximation)
         with attempt("standardized effects"):
             plan = standardize(plan, approximation)
+        with attempt("stabilized spreads"):
+            plan = stabilize_spreads(plan, approximation)
     with attempt("glm density"):
         plan = use_glm(plan)
     with attempt("threads"):

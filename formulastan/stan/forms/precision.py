@@ -62,7 +62,7 @@ class Precision:
         if self.last is None:
             return np.asarray(linalg.cho_solve(self.factor, rest))
         step = linalg.cho_solve(self.factor, rest - self.regression.T @ last)
-        return np.r_[step, times_by_level(self.last_inverse, last) - self.regression @ step]  # type: ignore[no-any-return]
+        return np.r_[step, times_by_level(self.last_inverse, last) - self.regression @ step]
 
     def covariance(self) -> Array:
         """Of the rest, marginally."""

@@ -17,10 +17,14 @@ class Spread:
     sd: Array
     cor: Array
     log_error: Array  # roughly the posterior standard deviation of log(sd)
+    noise: Array  # the standard error of a typical level's own estimate
+    error: Array  # roughly the posterior standard deviation of asinh(sd / noise)
+    move: Array  # the last change in log(sd)
 
     @classmethod
     def initial(cls, block: GroupBlock) -> "Spread":
-        return cls(block.sd.start, np.eye(block.width), np.ones(block.width))
+        ones = np.ones(block.width)
+        return cls(block.sd.start, np.eye(block.width), ones, block.sd.start, ones, 0 * ones)
 
     @property
     def precision(self) -> Array:
@@ -50,13 +54,23 @@ class Spread:
         weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)
         mean = weights @ GRID
-        error = np.sqrt(np.maximum(weights @ GRID**2 - mean**2, 1e-6))
-        # The ratio to the plain mean keeps the estimate off a long tail towards zero.
-        ratio = np.sqrt(np.exp(mean) * (weights @ np.exp(GRID)))
+        # Levels with more information say more about a small spread.
+        typical = (information**2).sum(axis=1) / (information.sum(axis=1) + 1e-300)
+        noise = 1 / np.sqrt(np.clip(typical, 0.25 / sd**2, 1e12 / sd**2))
+        errors = [deviation(values, weights) for values in (GRID, np.arcsinh(candidates / noise))]
+        # Halfway to the plain mean keeps the estimate off a long tail towards zero.
+        move = np.clip((mean + np.log(weights @ np.exp(GRID))) / 2, -3, 1.5)
+        move[move * self.move < 0] /= 2  # it overshot
         cor = self.cor
         if block.cor:
             moments = effects @ effects.T + variances.sum(axis=0)
             scale = np.sqrt(np.diag(moments))
             levels = len(variances)
             cor = (levels * moments / np.outer(scale, scale) + np.eye(block.width)) / (levels + 1)
-        return Spread(self.sd * np.clip(ratio, 0.05, 5), cor, error)
+        return Spread(self.sd * np.exp(move), cor, errors[0], noise[:, 0], errors[1], move)
+
+
+def deviation(values: Array, weights: Array) -> Array:
+    mean = (weights * values).sum(axis=1, keepdims=True)
+    floor = 1e-3 * np.ptp(values, axis=-1) / np.ptp(GRID)
+    return np.asarray(np.maximum(np.sqrt((weights * (values - mean) ** 2).sum(axis=1)), floor))

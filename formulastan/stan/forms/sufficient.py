@@ -19,7 +19,7 @@ ROWS_PER_BLOCK = 2048
 
 @dataclass(frozen=True)
 class NormalRows:
-    """table[:, -1] ~ normal(table[:, :-1] @ (parameters - origin), sigma), with weights folded in."""
+    """table[:, -1] ~ normal(table[:, :-1] @ (parameters - origin), sigma), with weights in."""
 
     parameters: Sequence[Parameter]
     origin: Array
@@ -78,7 +78,7 @@ def triangle(table: Array) -> Array:
         table = np.vstack(
             [np.linalg.qr(table[start : start + height], mode="r") for start in starts]
         )
-    return np.linalg.qr(table, mode="r")
+    return np.asarray(np.linalg.qr(table, mode="r"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,9 +31,6 @@ def whiten(plan: Plan, approximation: Approximation) -> Plan:
     pieces: dict[Any, Piece] = {
         p: ParameterPiece(p, is_declared=False) for p in coordinates.parameters
     }
-    for effects, spread in zip(approximation.effects, approximation.spreads, strict=True):
-        sd = effects.block.sd
-        pieces[sd] = ParameterPiece(sd, start=spread.sd, reach=np.minimum(2 * spread.log_error, 1))
     whitening = Whitening(coordinates.parameters, mode, approximation.root)
     return replace(plan, pieces={"whitening": whitening} | plan.pieces).using(
         "Whitened coefficients: sampled as `raw`, which is nearly standard normal.",

@@ -1,0 +1,12 @@
+// In units of sigma, each level's two residuals are normal, with covariance I + R L L' R'.
+real paired_level_residuals_log_density(vector first, vector second, matrix L, array[,] matrix weight, vector count) {
+  real covariance = L[1, 1] * L[2, 1];
+  vector[4] entries = [square(L[1, 1]), covariance, covariance, square(L[2, 1]) + square(L[2, 2])]';
+  vector[rows(count)] variance = 1 + weight[1, 1] * entries;
+  vector[rows(count)] shared = weight[2, 1] * entries;
+  vector[rows(count)] slope = shared ./ variance;
+  vector[rows(count)] left = 1 + weight[2, 2] * entries - slope .* shared;
+  vector[rows(count)] surprise = second - slope .* first;
+  return -(dot_product(count, log(variance .* left)) + dot_product(first, first ./ variance)
+      + dot_product(surprise, surprise ./ left)) / 2;
+}
