@@ -73,9 +73,9 @@ def test_pooled_levels():
     [
         ("gaussian", "Sufficient Whitened"),
         ("lognormal weights", "Sufficient Whitened"),
-        ("correlated", "Effects Whitened"),
-        ("crossed", "Effects Whitened Standardized"),
-        ("count nested", "Whitened Standardized Stan's"),
+        ("correlated", "Effects Whitened Stabilized"),
+        ("crossed", "Effects Whitened Standardized Stabilized"),
+        ("count nested", "Whitened Standardized Stabilized Stan's"),
         ("repeated rows", "Repeated Whitened"),
         ("gaussian cens", "Whitened"),
     ],

@@ -1,0 +1,1 @@
+"""Times formulastan beside brms, rstanarm and Bambi: `python -m benchmarks`."""

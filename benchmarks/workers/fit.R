@@ -1,0 +1,37 @@
+# Fits one case with brms or rstanarm at their defaults, once for each seed on standard input.
+job <- jsonlite::fromJSON(commandArgs(TRUE)[1])
+suppressMessages(library(job$tool, character.only = TRUE))
+data <- read.csv(job$data, stringsAsFactors = TRUE)
+for (name in job$factors) data[[name]] <- factor(data[[name]])
+formulas <- lapply(strsplit(job$formula, ";")[[1]], as.formula)
+
+fit_brms <- function(seed) {
+  brm(do.call(bf, formulas), data, family = job$family, backend = "cmdstanr",
+      cores = job$cores, seed = seed, refresh = 0, silent = 2)
+}
+
+fit_rstanarm <- function(seed) {
+  family <- switch(job$family, bernoulli = binomial(), negbinomial = neg_binomial_2(),
+                   get(job$family)())
+  fitter <- if (grepl("|", job$formula, fixed = TRUE)) stan_glmer else stan_glm
+  fitter(formulas[[1]], data = data, family = family, cores = job$cores, seed = seed, refresh = 0)
+}
+
+answer <- function(...) {
+  cat("\nRESULT ", jsonlite::toJSON(list(...), auto_unbox = TRUE, digits = NA), "\n", sep = "")
+  flush(stdout())
+}
+
+input <- file("stdin", "r")
+while (length(line <- readLines(input, 1))) {
+  seconds <- system.time(fit <- get(paste0("fit_", job$tool))(as.integer(line)))[["elapsed"]]
+  answer(seconds = seconds)
+  draws <- as.array(fit)
+  internal <- grepl("^(lp__|lprior|Intercept|disc)", dimnames(draws)[[3]])
+  draws <- draws[, , !internal, drop = FALSE]
+  sampler <- bayesplot::nuts_params(fit)
+  answer(ess = min(apply(draws, 3, posterior::ess_bulk), na.rm = TRUE),
+         r_hat = max(apply(draws, 3, posterior::rhat), na.rm = TRUE),
+         divergences = sum(sampler$Value[sampler$Parameter == "divergent__"]),
+         version = format(packageVersion(job$tool)))
+}

@@ -1,0 +1,122 @@
+"""A saved fit opens whole, in this release and in every later one."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import formulastan as fs
+from tests.catalogue import DATA
+from tests.helpers import TEST_DATA, short_fit
+
+pytestmark = pytest.mark.arviz
+NEW = pd.DataFrame({"x": [0.3, -1.0], "f": ["lo", "hi"], "hit": [True, False], "g": ["a", "new"]})
+
+
+@pytest.fixture(scope="module")
+def fit():
+    data = DATA.assign(x=DATA.x.mask(DATA.id == 3), f=pd.Categorical(DATA.f, ["mid", "lo", "hi"]))
+    formula = "y ~ poly(x, 2) + f + I(x/2 > 0) + (hit|g); sigma ~ scale(x)"
+    return short_fit(
+        formula, data.set_index("h", append=True), dropna=True, priors={"f": "normal(0, 1)"}
+    )
+
+
+@pytest.fixture
+def path(fit, tmp_path):
+    fit.save(tmp_path / "fit é.nc")
+    return tmp_path / "fit é.nc"
+
+
+def test_a_loaded_fit_is_the_same_fit(fit, path):
+    loaded = fs.load(path)
+    assert str(loaded) == str(fit)
+    assert loaded.stan_code() == fit.stan_code()
+    assert loaded.model.stan_code() == fit.model.stan_code()
+    assert loaded.diagnostics == fit.diagnostics
+    assert loaded.idata.identical(fit.idata)
+    for data in (NEW, None):
+        pd.testing.assert_frame_equal(loaded.predict(data), fit.predict(data), check_exact=True)
+    assert loaded.update().draws().equals(fit.draws())
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_only_the_used_columns_are_kept_and_arviz_opens_it(fit, path):
+    import arviz_stats
+    import xarray as xr
+
+    tree = xr.load_datatree(path)
+    assert list(json.loads(tree["formulastan"].attrs["manifest"])["columns"]) == [
+        "y",
+        "x",
+        "f",
+        "hit",
+        "g",
+    ]
+    assert arviz_stats.summary(tree, round_to="none").loc["f[lo]", "mean"] == pytest.approx(
+        fit.summary().loc["f[lo]", "mean"]
+    )
+
+
+def test_loading_needs_no_compiler(fit, path):
+    script = """
+import sys, formulastan as fs
+print(fs.load(sys.argv[1]).predict().to_json(orient="values"))
+"""
+    bare = {
+        "FORMULASTAN_CACHE": str(path.parent / "empty"),
+        "FORMULASTAN_NO_INSTALL": "1",
+        "PATH": "",
+    }
+    result = subprocess.run(
+        [sys.executable, "-c", script, path], env=os.environ | bare, capture_output=True, check=True
+    )
+    assert result.stdout.decode().strip() == fit.predict().to_json(orient="values")
+    assert not (path.parent / "empty").exists()
+
+
+def test_a_failed_save_keeps_the_earlier_file(fit, path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(fs.DataError, match="No space left"):
+        fit.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_bad_files(fit, path):
+    import xarray as xr
+
+    whole, other = path.read_bytes(), path.with_name("other.nc")
+    with pytest.raises(fs.DataError, match="no file"):
+        fs.load(other)
+    for content in (whole[: len(whole) // 2], whole[:-10], b"", b"y,x\n1,2\n"):
+        other.write_bytes(content)
+        with pytest.raises(fs.DataError, match="cut short"):
+            fs.load(other)
+    fit.idata.to_netcdf(other, engine="h5netcdf")
+    with pytest.raises(fs.DataError, match="did not write it"):
+        fs.load(other)
+    tree = xr.load_datatree(path)
+    tree["formulastan"].attrs["format_version"] = 2
+    tree.to_netcdf(other, engine="h5netcdf")
+    with pytest.raises(fs.DataError, match="version 2.*Upgrade"):
+        fs.load(other)
+
+
+def test_version_1_opens():
+    """Never rewrite this file or its numbers: a new format gets a new file and a migration."""
+    fit = fs.load(TEST_DATA / "fit_version_1.nc")
+    expected = json.loads((TEST_DATA / "fit_version_1.json").read_text())
+    assert fit.summary(groups=True)["mean"].to_dict() == pytest.approx(expected["means"])
+    assert fit.model.priors["prior"].to_dict() == expected["priors"]
+    np.testing.assert_allclose(fit.predict(NEW, "mean"), expected["predictions"])
+    assert fit.loo().elpd == pytest.approx(expected["elpd"])
+    assert "1 dropped" in str(fit)
