@@ -20,6 +20,7 @@ class Case:
     factors: tuple[str, ...] = ()
     # A peer's own spelling of the formula, or None where it cannot fit the model.
     spelling: dict[str, str | None] = field(default_factory=dict)
+    priors: dict[str, str] = field(default_factory=dict)  # of non-linear parameters
 
     def formula_for(self, tool: str) -> str | None:
         return self.spelling.get(tool, self.formula)
@@ -39,6 +40,8 @@ def simulated_careers() -> pd.DataFrame:
     career = rng.multinomial(1, softmax(scores, axis=1)).argmax(axis=1) + 1
     return pd.DataFrame({"family_income": income, "career": career})
 
+
+BRMS_ONLY: dict[str, str | None] = {"bambi": None, "rstanarm": None}
 
 TUNED = [
     Case("radon", "radon", "log_radon ~ floor + (floor|county)", "gaussian"),
@@ -145,9 +148,40 @@ HELD_OUT = [
     ),
 ]
 
+CURVES = [
+    Case(
+        "mcycle smooth",
+        "MASS/mcycle",
+        "accel ~ s(times); sigma ~ s(times)",
+        "gaussian",
+        spelling=BRMS_ONLY,
+    ),
+    Case(
+        "mcycle gp",
+        "MASS/mcycle",
+        "accel ~ gp(times, k = 30, c = 1.5)",
+        "gaussian",
+        # brms multiplies c by the whole range, and we by half of it.
+        spelling=BRMS_ONLY | {"brms": "accel ~ gp(times, k = 30, c = 0.75)"},
+    ),
+    Case(
+        "Puromycin",
+        "datasets/Puromycin",
+        "rate ~ Vm * conc / (K + conc); Vm ~ state; K ~ 1",
+        "gaussian",
+        spelling=BRMS_ONLY,
+        priors={
+            "Vm_Intercept": "normal(200, 50)",
+            "Vm_b": "normal(0, 50)",
+            "K_Intercept": "normal(0.1, 0.05)",
+        },
+    ),
+]
+
 GROUPS = {
     "The cases that the fast forms were tuned on": TUNED,
     "Cases that were chosen afterwards": HELD_OUT,
     "Other families": FAMILIES,
+    "Curves": CURVES,
 }
 CASES = [case for cases in GROUPS.values() for case in cases]

@@ -67,6 +67,7 @@ class Worker:
             "formula": case.formula_for(tool),
             "family": case.family,
             "factors": case.factors,
+            "priors": case.priors,
             "cores": len(os.sched_getaffinity(0)),
         }
         (folder / "job.json").write_text(json.dumps(job))

@@ -1,5 +1,6 @@
 """`Model`: a formula with its data and priors, before any sampling."""
 
+import copy
 import inspect
 import os
 import warnings
@@ -46,6 +47,7 @@ class Model:
         priors: Distributions in Stan's notation, by label, term or class.
         reference: The baseline of a categorical response.
         dropna: Whether to leave out rows with missing values instead of refusing them.
+        data2: Labelled matrices that the formula names, as in `gr(g, cov = A)`.
     """
 
     def __init__(
@@ -58,9 +60,12 @@ class Model:
         priors: Mapping[str, str] | None = None,
         reference: Any = None,
         dropna: bool = False,
+        data2: Mapping[str, pd.DataFrame] | None = None,
     ) -> None:
         self.formula = formula
-        self._options = Options(family, own_copy(link), own_copy(priors), reference, dropna)
+        self._options = Options(
+            family, own_copy(link), own_copy(priors), reference, dropna, copy.deepcopy(data2)
+        )
         self._spec = build_spec(formula, data, self._options)
         for note in self._spec.notes:
             warnings.warn(note, FormulaStanWarning, stacklevel=2)

@@ -25,7 +25,7 @@ class Notation:
 
     def parameter(self, parameter: Parameter, position: int) -> str:
         label = parameter.labels[position]
-        if parameter.kind == "correlation":
+        if parameter.has_joint_prior:
             return self.text(parameter.priors[0].default_key)
         return (
             self.subscripted("b", self.text(label)) if parameter.role == "b" else self.text(label)

@@ -1,5 +1,6 @@
 """A parameter: the one source of its labels, its Stan declaration, its priors and dimensions."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -8,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from formulastan.arrays import Array
+from formulastan.priors.distributions import REAL
 from formulastan.priors.prior import Prior
 
-Kind = Literal["real", "vector", "ordered", "correlation", "effects"]
+Kind = Literal["real", "vector", "ordered", "correlation", "simplex", "effects"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ class Parameter:
     stem: str
     kind: Kind
     labels: tuple[str, ...]
-    priors: tuple[Prior, ...] = ()  # one for each label; a correlation matrix has one in all
+    priors: tuple[Prior, ...] = ()  # one for each label; one in all for correlations or shares
     size: Size | int = 1
     guess: Any = 0.0  # a plausible value for each label
     step: Any = 1.0  # a modest change from it, where it has no bounds
@@ -73,9 +75,17 @@ class Parameter:
     def shape(self) -> tuple[int, ...]:
         return (len(self.labels), *([len(self.dimension.labels)] if self.dimension else []))
 
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def has_joint_prior(self) -> bool:
+        return self.kind in ("correlation", "simplex")
+
     @cached_property
     def bounds(self) -> "Bounds":
-        lower, upper = np.array([prior.bounds for prior in self.priors]).T
+        lower, upper = np.array([prior.bounds for prior in self.priors] or [REAL] * self.count).T
         return Bounds(lower[:, None], upper[:, None], self.kind == "ordered")
 
     @cached_property
@@ -92,7 +102,7 @@ class Parameter:
     @cached_property
     def start(self) -> Array:
         """The guess, or where the prior rules it out, a value that the prior allows."""
-        values = np.array(np.broadcast_to(self.guess, len(self.priors)), dtype=float)
+        values = np.array(np.broadcast_to(self.guess, self.count), dtype=float)
         for position, prior in enumerate(self.priors):
             lower, upper = prior.bounds
             if lower < values[position] < upper:

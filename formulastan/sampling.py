@@ -1,6 +1,5 @@
 """From a model to its posterior: plan, render, run, read back, and repeat a run that went badly."""
 
-import math
 import numbers
 import secrets
 from collections.abc import Hashable
@@ -25,6 +24,7 @@ from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.forms.choose import fast_plan
 from formulastan.stan.plan import Plan
 from formulastan.stan.render import Program, render
+from formulastan.terms.penalized import Penalized
 
 ALGORITHMS = ("nuts", "pathfinder", "laplace")
 STATISTICS = {
@@ -121,10 +121,12 @@ def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool =
 
 
 def first_sampler(plan: Plan, settings: Settings) -> Sampler:
-    has_groups = bool(plan.spec.blocks)
+    has_groups = any(parameter.kind == "effects" for parameter in plan.spec.parameters)
     if not plan.is_standardized:
         usual = Sampler(settings.draws, 1000, 0.9 if has_groups else 0.8, 10)
-    elif has_groups:
+    elif any(isinstance(term, Penalized) for term in plan.spec.terms):
+        usual = Sampler(settings.draws, 400, 0.9, 10, windows=(50, 50, 75))
+    elif has_groups or plan.spec.nonlinear:
         usual = Sampler(settings.draws, 250, 0.8, 10, windows=(25, 50, 75))
     else:
         usual = Sampler(settings.draws, 150, 0.8, 10, adapts_metric=False)
@@ -147,7 +149,7 @@ def sample(spec: ModelSpec, rows: Rows, settings: Settings) -> Run:
     found = first.diagnostics
     # A short run has a low ESS and a noisy R-hat however it is tuned.
     is_long = settings.draws * settings.chains >= USUAL_DRAWS
-    if found.ok or not settings.is_left_to_us or not (is_long or found.divergences):
+    if not found.faults or not settings.is_left_to_us or not (is_long or found.divergences):
         return first
     del first
     Progress(settings.progress).say(f"The run had {found.faults}. Repeating it with smaller steps.")
@@ -169,7 +171,7 @@ def attempt(plan: Plan, sampler: Sampler, settings: Settings) -> Run:
 
 
 def check_size(spec: ModelSpec, settings: Settings) -> None:
-    columns = sum(math.prod(parameter.shape) for parameter in spec.parameters)
+    columns = sum(parameter.count for parameter in spec.parameters)
     total = settings.draws * settings.chains
     what = f"{total:,} draws of {columns:,} parameters"
     limits.check_memory(total * (columns + len(STATISTICS)), what, "Lower draws or chains.")

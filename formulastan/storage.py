@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from formulastan.design.levels import level_label
+from formulastan.design.matrices import read_matrices
 from formulastan.errors import DataError, FormulaStanError
 from formulastan.parameters import Parameter
 from formulastan.posterior.diagnostics import Diagnostics
@@ -46,12 +47,17 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     spec = posterior.spec
     arrays: dict[str, Any] = {}
     frame, index = spec.table.frame, spec.table.frame.index
-    options = asdict(saved.options) | {"family": spec.family.name}
+    options = asdict(saved.options) | {"family": spec.family.name, "data2": None}
+    matrices = {}
+    for number, (name, (labels, matrix)) in enumerate(read_matrices(saved.options.data2).items()):
+        matrices[name] = {"variable": f"matrix_{number}", "labels": labels}
+        arrays[f"matrix_{number}"] = ((f"matrix_{number}_row", f"matrix_{number}_column"), matrix)
     if saved.options.reference is not None:
         options["reference"] = level_label(saved.options.reference)
     manifest = {
         "formula": saved.formula,
         "options": options,
+        "matrices": matrices,
         "settings": saved.settings,
         "columns": {name: packed(frame[name], arrays) for name in frame},
         "index": [
@@ -151,7 +157,11 @@ def restored(tree: Any) -> Saved:
     index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
     columns = {name: unpacked(about, own) for name, about in manifest["columns"].items()}
     frame = pd.DataFrame(columns).set_axis(index.set_names(manifest["index_names"]))
-    options = Options(**manifest["options"])
+    matrices = {
+        name: pd.DataFrame(own[about["variable"]].to_numpy(), about["labels"], about["labels"])
+        for name, about in manifest["matrices"].items()
+    }
+    options = Options(**manifest["options"] | {"data2": matrices or None})
     spec = build_spec(manifest["formula"], frame, options, manifest["learned"])
     object.__setattr__(spec, "dropped_rows", manifest["dropped_rows"])
     draws = restored_draws(spec, manifest, tree["posterior"])

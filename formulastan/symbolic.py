@@ -6,7 +6,7 @@ distribution functions are each written once.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -185,3 +185,10 @@ log1m_exp = paired(
 log_diff_exp = paired("log_diff_exp", lambda a, b: np.where(b < a, a + log1m_exp(b - a), -np.inf))
 log_normal_cdf = paired("std_normal_lcdf", special.log_ndtr)
 log_beta_cdf = paired("beta_lcdf", lambda x, a, b: np.log(special.betainc(a, b, x)))
+
+
+def total(values: Value) -> Value:
+    """The sum over a vector's elements."""
+    if isinstance(values, Code):
+        return replace(call("sum", values), is_vector=False)
+    return values.sum(axis=0, keepdims=True)

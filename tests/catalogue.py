@@ -188,6 +188,31 @@ STRUCTURES = {
     ),
 }
 
+RELATED = pd.DataFrame(
+    0.5 ** np.abs(np.arange(6) - np.arange(6)[:, None]), list("fedcba"), list("fedcba")
+)
+CURVES = {
+    "smooth": gaussian("y ~ s(x, k = 5) + (1|g)"),
+    "smooth by a factor": gaussian("y ~ hit + s(x, k = 4, by = hit)"),
+    "smooth by a number": poisson("count ~ s(x, k = 4, by = z) + (1|g)"),
+    "cyclic": gaussian(
+        "y ~ x + s(angle, bs = 'cc', k = 5, knots = c(-pi, pi)); sigma ~ s(x, k = 4)"
+    ),
+    "surface": gaussian("y ~ t2(x, z, k = 3)"),
+    "smooth categories": ("f ~ s(x, k = 4)", None, {}),
+    "gp": gaussian("y ~ gp(x, k = 8)"),
+    "gp surface": poisson("count ~ gp(x, z, k = 3, cov = 'matern32')"),
+    "monotonic": gaussian("y ~ x + mo(rank); sigma ~ mo(year)"),
+    "measured": gaussian("y ~ me(x, s) + z; sigma ~ me(x, s)"),
+    "specific": ("rank ~ z + cs(x)", "acat", {}),
+    "memberships": gaussian("y ~ x + (x|mm(g, h, weights = cbind(w, s)))"),
+    "relatives": ("y ~ x + (x|gr(g, cov = A))", None, {"data2": {"A": RELATED}}),
+    "autoregression": gaussian("y ~ x + ar(id, h) + (1|g)"),
+    "horseshoe": gaussian("y ~ x + z + f", b="horseshoe()"),
+    "r2d2": poisson("count ~ x + z + (1|g)", b="r2d2(0.3, 4)"),
+}
+STRUCTURES |= CURVES
+
 CASES = dict(family_cases()) | dict(link_cases()) | STRUCTURES
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from formulastan.engines import stanli
 from formulastan.posterior.draws import Posterior
 from formulastan.stan.render import render
+from formulastan.terms.measured import TrueValues
+from formulastan.terms.penalized import Penalized
 
 
 class StanSide:
@@ -52,12 +54,24 @@ class StanSide:
             own = parameter.as_sampled(draws)
             if parameter.kind == "correlation":
                 own = np.moveaxis(np.linalg.cholesky(correlations(parameter, draws)), 0, -1)
+            own = own.reshape(parameter.count, -1) if parameter.dimension else own
             values[stan.sampled(parameter)] = own[0] if parameter.kind == "real" else own
+        for part in self.plan.spec.components:
+            if isinstance(part, Penalized):
+                weights = draws[part.coefficients].reshape(part.coefficients.count, -1)
+                values[stan.name("z", part)] = weights / part.scale_draws(draws)
+            elif isinstance(part, TrueValues):
+                at_zero, at_one = (part.implied(part.measured, draws, z) for z in (0, 1))
+                values[stan.name("z", part)] = (draws[part.effects][0] - at_zero) / (
+                    at_one - at_zero
+                )
         for block in self.plan.spec.blocks:
             roots, effects = (
                 np.moveaxis(a, -1, 0) for a in (block.root(draws), draws[block.effects])
             )
             z = np.linalg.solve(roots, effects).T
+            if block.grouping.mixing is not None:
+                z = np.einsum("ij,jas->ias", np.linalg.inv(block.grouping.mixing), z)
             values[stan.name("z", block)] = z[:, 0] if block.width == 1 else z
         return np.array(
             [

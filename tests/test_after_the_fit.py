@@ -317,6 +317,7 @@ def test_an_edited_program():
 EVERYTHING = [f"{name} grouped" for name in FAMILIES] + [
     "gaussian all terms",
     "binomial all terms",
+    *(name for name in catalogue.CURVES if name != "autoregression"),
     "cbind",
     "non-linear",
     "transforms",

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from formulastan.posterior.prediction import Chunk, Forecast
 from formulastan.stan.plan import Plan
+from formulastan.terms.measured import TrueValues
 from tests import catalogue
 from tests.stan_side import StanSide, correlations
 
@@ -22,9 +24,12 @@ def log_prior(posterior, stan, variables):
                 shape = eta + (size - 2 - column) / 2
                 total += shape * np.log1p(-(factor[:, row, column] ** 2) / left)
             continue
-        sampled = parameter.as_sampled(draws)
+        if parameter.kind == "simplex":
+            total += parameter.priors[0].arguments[0] * np.log(draws[parameter]).sum(axis=0)
+            continue
+        sampled = parameter.as_sampled(draws).reshape(parameter.count, -1)
         for prior, at_zero, at_means in zip(
-            parameter.priors, draws[parameter], sampled, strict=True
+            parameter.priors, draws[parameter].reshape(sampled.shape), sampled, strict=True
         ):
             value = at_means if prior.at_means else at_zero
             if not prior.is_flat:
@@ -33,6 +38,13 @@ def log_prior(posterior, stan, variables):
         if parameter.kind == "ordered":
             total += np.log(np.diff(sampled, axis=0)).sum(axis=0)
     for component in posterior.spec.components:
+        if isinstance(component, TrueValues):
+            x, se = (component.measured[key][:, None] for key in ("x", "se"))
+            total += (
+                stats.norm(draws[component.mean], np.hypot(draws[component.sd], se))
+                .logpdf(x)
+                .sum(0)
+            )
         if any(parameter.kind == "effects" for parameter in component.parameters):
             z = variables[stan.name("z", component)]
             total -= (z**2).reshape(-1, posterior.count).sum(axis=0) / 2

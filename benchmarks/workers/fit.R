@@ -6,7 +6,14 @@ for (name in job$factors) data[[name]] <- factor(data[[name]])
 formulas <- lapply(strsplit(job$formula, ";")[[1]], as.formula)
 
 fit_brms <- function(seed) {
-  brm(do.call(bf, formulas), data, family = job$family, backend = "cmdstanr",
+  priors <- empty_prior()
+  for (key in names(job$priors)) {
+    parts <- strsplit(key, "_")[[1]]
+    coef <- if (parts[2] == "b") "" else parts[2]
+    priors <- priors + set_prior(job$priors[[key]], nlpar = parts[1], coef = coef)
+  }
+  formula <- do.call(bf, c(formulas, nl = nrow(priors) > 0))
+  brm(formula, data, family = job$family, prior = priors, backend = "cmdstanr",
       cores = job$cores, seed = seed, refresh = 0, silent = 2)
 }
 

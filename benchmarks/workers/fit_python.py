@@ -18,7 +18,9 @@ data = pd.read_csv(job["data"]).astype(dict.fromkeys(job["factors"], "category")
 
 
 def fit_formulastan(seed: int) -> Any:
-    return library.fit(job["formula"], data, job["family"], seed=seed, progress=False)
+    return library.fit(
+        job["formula"], data, job["family"], priors=job["priors"], seed=seed, progress=False
+    )
 
 
 def fit_bambi(seed: int) -> Any:

@@ -1,7 +1,7 @@
 """Grouping factors: each row's group as an integer, never as a rows-by-groups matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 
 import numpy as np
@@ -22,6 +22,8 @@ class Grouping:
 
     nodes: tuple[Node, ...]
     levels: Levels
+    # The Cholesky factor of the levels' covariance, if they are not independent.
+    mixing: Array | None = field(default=None, kw_only=True)
 
     @classmethod
     def learn(cls, nodes: tuple[Node, ...], table: Table) -> "Grouping":
@@ -35,12 +37,14 @@ class Grouping:
         return ":".join(node.name if isinstance(node, Name) else str(node) for node in self.nodes)
 
     def encode(self, table: Table) -> Encoded:
+        return self.encode_factor(combined(self.nodes, table))
+
+    def encode_factor(self, factor: pd.Categorical) -> Encoded:
         """`index` continues past the seen levels for unseen ones, which `key` tells apart.
 
         A key depends on the level's label alone, so a new group gets the same draws whichever
         rows come with it.
         """
-        factor = combined(self.nodes, table)
         index = self.levels.codes(factor)
         unseen = index < 0
         key = np.zeros(len(index), np.int64)

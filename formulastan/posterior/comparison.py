@@ -29,7 +29,16 @@ def relative_ess(posterior: Posterior) -> float:
     return float(np.clip(np.mean(plain_ess(halves(draws))) / posterior.count, 0.1, None))
 
 
+def check_independent_rows(spec: ModelSpec) -> None:
+    if spec.autoregression:
+        raise OptionError(
+            f"With {spec.autoregression.call}, the rows depend on each other and cannot be left out "
+            "one by one. Fit the earlier times, and pass the later ones to prediction_error()."
+        )
+
+
 def loo(posterior: Posterior) -> Any:
+    check_independent_rows(posterior.spec)
     if posterior.count < FEWEST_DRAWS:
         raise OptionError(f"loo() needs at least {FEWEST_DRAWS} draws. Refit with more.")
     efficiency, forecast = relative_ess(posterior), Forecast.of(posterior, None, observed=True)
@@ -76,6 +85,7 @@ def log_scores(forecast: Forecast) -> Array:
 
 
 def folds_of(spec: ModelSpec, k: Any, by: Any, seed: int) -> Array:
+    check_independent_rows(spec)
     units = np.arange(len(spec.table))
     if by is not None:
         if isinstance(by, str) and by not in spec.table.frame:

@@ -83,7 +83,9 @@ def diagnose(
     ess = np.minimum(bulk, tail)
     diverging = posterior.statistics["diverging"]
     hits = int(np.sum(posterior.statistics["tree_depth"] >= max_treedepth))
-    problems = []
+    is_whole = all(parameter in posterior.draws for parameter in posterior.spec.parameters)
+    parts = posterior.spec.components if is_whole else []
+    problems = [problem for part in parts for problem in part.problems(posterior.draws)]
     if diverging.any():
         spread = draws.std(axis=1) + 1e-300
         unusual = np.abs(draws[:, diverging].mean(axis=1) - draws.mean(axis=1)) / spread

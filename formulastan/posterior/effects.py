@@ -29,6 +29,7 @@ def effects(
     prob: float,
 ) -> pd.DataFrame:
     check_choice("kind", kind, KINDS)
+    posterior = without_serial_residuals(posterior)
     grids = Grids(posterior.spec)
     focus, held, split = grids.chosen(variables), grids.chosen(at), grids.chosen(by)
     if not focus:
@@ -44,6 +45,11 @@ def effects(
         compute = average.contrasts if kind == "contrast" else average.slopes
         table = pd.concat([compute(name, given, prob) for name, given in focus.items()])
     return marked(table.reset_index(drop=True), posterior, str(posterior.spec.response.node))
+
+
+def without_serial_residuals(posterior: Posterior) -> Posterior:
+    """Effects describe the predictors, not what one series happened to do."""
+    return replace(posterior, spec=replace(posterior.spec, autoregression=None))
 
 
 def predictions(

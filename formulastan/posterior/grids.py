@@ -13,7 +13,7 @@ from formulastan.design.columns import type_name
 from formulastan.design.factors import FACTOR_FUNCTIONS
 from formulastan.design.levels import Levels, as_factor
 from formulastan.errors import OptionError, suggestion
-from formulastan.formula.nodes import Call
+from formulastan.formula.nodes import Call, Node
 from formulastan.spec.model_spec import ModelSpec
 
 GRID_POINTS = 50
@@ -47,9 +47,10 @@ class Grids:
 
     def is_factor(self, name: str) -> bool:
         calls = (n for term in self.spec.terms for node in term.nodes for n in node.walk())
-        factors = [
+        factors: list[Node] = [
             call for call in calls if isinstance(call, Call) and call.function in FACTOR_FUNCTIONS
         ]
+        factors += [node for term in self.spec.terms for node in term.factors]
         is_coded = name in self.spec.names_in(factors) or name in self.spec.grouping_columns
         return is_coded or type_name(self.frame[name]) not in ("numbers", "dates")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,7 +39,7 @@ class Chunk:
 
     def __init__(self, forecast: "Forecast", part: slice) -> None:
         self.posterior, self.groups, self.seed = forecast.posterior, forecast.groups, forecast.seed
-        self.all_rows, self.part = forecast.rows, part
+        self.forecast, self.all_rows, self.part = forecast, forecast.rows, part
         self.rows = forecast.rows.take(part)
         self.etas = self.posterior.spec.linear_predictors(
             self.rows, self.posterior.draws, self.seed
@@ -78,6 +79,8 @@ class Chunk:
         etas = self.etas
         if self.groups == "average":
             etas = with_random_groups(self.posterior, self.rows, etas, rng)
+        if self.posterior.spec.autoregression:
+            return np.asarray(self.likelihood(etas).mean() + self.forecast.paths[self.part])
         return self.likelihood(etas).sample(rng)
 
     def log_likelihood(self) -> Array:
@@ -108,6 +111,20 @@ class Forecast:
     @property
     def index(self) -> pd.Index:
         return self.rows.table.frame.index
+
+    @cached_property
+    def paths(self) -> Array:
+        """Autoregressive noise, which ties rows together and so cannot be drawn chunk by chunk."""
+        spec, draws = self.posterior.spec, self.posterior.draws
+        assert spec.autoregression
+        what = "The forecasts' paths"
+        limits.check_memory(
+            self.rows.count * self.posterior.count, what, "Pass fewer series at a time."
+        )
+        sigma = spec.constants["sigma"]
+        rng = np.random.default_rng([self.seed, 2**33])
+        noise = spec.autoregression.joint_noise(self.rows.values, draws, rng)
+        return np.asarray(noise * (sigma if isinstance(sigma, float) else draws[sigma]))
 
     def map(self, compute: Callable[[Chunk], Result]) -> Iterator[Result]:
         """In the rows' order. The chunks do not depend on the cores, so neither do the results."""

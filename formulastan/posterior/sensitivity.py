@@ -22,7 +22,9 @@ def log_prior(parameter: Parameter, draws: Draws) -> Array:
             values = np.linalg.det(correlation_matrices(draws[parameter], parameter.size))[None]
         else:
             values = parameter.as_sampled(draws) if group.priors[0].at_means else draws[parameter]
-        total += group.log_kernel(values[group.positions]).sum(axis=0)
+            values = values.reshape(parameter.count, -1)
+        chosen = values if parameter.has_joint_prior else values[group.positions]
+        total += group.log_kernel(chosen).sum(axis=0)
     return total
 
 

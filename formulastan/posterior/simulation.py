@@ -23,15 +23,18 @@ def prior_draws(spec: ModelSpec, count: int, seed: int) -> Posterior:
     rng = np.random.default_rng([seed, 2**32])
     draws: Draws = {}
     with_priors = [parameter for parameter in spec.parameters if parameter.priors]
-    for parameter in sorted(with_priors, key=lambda each: each.centering is not None):
-        draws[parameter] = drawn(parameter, draws, count, rng)
-    return completed(spec, draws, rng, seed)
-
-
-def completed(spec: ModelSpec, draws: Draws, rng: np.random.Generator, seed: int) -> Posterior:
+    for parameter in (each for each in with_priors if not each.centering):
+        draws[parameter] = drawn(parameter, draws, count, rng).reshape(*parameter.shape, -1)
     for component in spec.components:
         draws |= component.draw_effects(draws, rng)
-    return Posterior(spec, {parameter: draws[parameter] for parameter in spec.parameters}, 1, seed)
+    for parameter in (each for each in with_priors if each.centering):
+        draws[parameter] = drawn(parameter, draws, count, rng)
+    return Posterior(
+        spec.unconditioned(),
+        {parameter: draws[parameter] for parameter in spec.parameters},
+        1,
+        seed,
+    )
 
 
 def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generator) -> Array:
@@ -39,6 +42,8 @@ def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generat
     if parameter.kind == "correlation":
         assert isinstance(parameter.size, int)
         return lkj_draws(parameter.size, (*priors[0].arguments, 1)[0], count, rng)
+    if parameter.kind == "simplex":
+        return rng.dirichlet(np.full(parameter.count, (*priors[0].arguments, 1)[0]), count).T
     shift = np.zeros((len(priors), count))
     if centering := parameter.centering:
         at_means = [prior.at_means for prior in priors]
@@ -92,7 +97,14 @@ def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Poster
             raise OptionError(
                 f"{listing(parameter.labels)} cannot have the value {listing(stated[:, 0])}."
             )
-    posterior = completed(spec, draws, np.random.default_rng([seed, 2**32]), seed)
+    rng = np.random.default_rng([seed, 2**32])
+    for parameter in (each for each in spec.parameters if each.priors and each.dimension):
+        draws[parameter] = drawn(parameter, draws, 1, rng)[None]
+    for component in spec.components:
+        draws |= component.draw_effects(draws, rng)
+    posterior = Posterior(
+        spec.unconditioned(), {each: draws[each] for each in spec.parameters}, 1, seed
+    )
     for parameter, effects in posterior.draws.items():
         for position, label in enumerate(all_labels(parameter)):
             if label in values:
@@ -104,6 +116,10 @@ def is_possible(parameter: Parameter, values: Array) -> bool:
     if parameter.kind == "correlation":
         assert isinstance(parameter.size, int)
         return bool(np.linalg.eigvalsh(correlation_matrices(values, parameter.size)).min() > 0)
+    if parameter.kind == "simplex":
+        return bool(values.min() >= 0 and abs(values.sum() - 1) < 1e-6)
+    if not parameter.priors:
+        return True
     if parameter.kind == "ordered":
         return bool(np.all(np.diff(values[:, 0]) > 0))
     lower, upper = np.array([prior.domain for prior in parameter.priors]).T

@@ -68,7 +68,7 @@ class PriorBook:
                 f'Give it a prior, as in priors={{"{labels[-1]}": "normal(0, 10)"}}.'
             )
         name = labels[0]
-        if prior.distribution.applies_to != applies_to and not prior.is_flat:
+        if prior.distribution.applies_to not in applies_to.split() and not prior.is_flat:
             example = default or "normal(0, 1)"
             raise PriorError(f"{prior} does not suit {name}. Use a prior such as {example}.")
         prior = replace(prior, domain=domain, default_key=name)

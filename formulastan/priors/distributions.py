@@ -22,6 +22,7 @@ class Distribution:
     log_kernel: Callable[..., Any]  # up to a constant; far quicker to call than scipy.stats
     in_scipy: Callable[..., Any] | None = None
     applies_to: str = "number"
+    defaults: tuple[float, ...] = ()  # where every argument is optional
 
     @property
     def argument_names(self) -> list[str]:
@@ -62,6 +63,13 @@ def gamma_like(name: str, arguments: str, shape_and_rate: Callable[..., Any]) ->
         return scipy.stats.gamma(shape, scale=1 / rate)
 
     return Distribution(name, arguments, POSITIVE, log_kernel, in_scipy)
+
+
+def shrinkage(name: str, **defaults: float) -> Distribution:
+    """It stands for several further parameters, which have the densities."""
+    return Distribution(
+        name, " ".join(defaults), REAL, np.zeros_like, None, "slopes", tuple(defaults.values())
+    )
 
 
 DISTRIBUTIONS = {
@@ -145,6 +153,19 @@ DISTRIBUTIONS = {
         Distribution(
             "lkj", "eta", (-1, 1), lambda det, eta: (eta - 1) * np.log(det), None, "correlation"
         ),
+        Distribution(
+            "dirichlet", "concentration", UNIT, lambda x, a: (a - 1) * np.log(x), None, "shares"
+        ),
+        # A global scale of zero is worked out from par_ratio.
+        shrinkage(
+            "horseshoe", df=1, scale_global=0, df_global=1, scale_slab=2, df_slab=4, par_ratio=0.25
+        ),
+        shrinkage("r2d2", mean_R2=0.5, prec_R2=2, cons_D2=0.5),
     ]
 }
-SYNONYMS = {"laplace": "double_exponential", "lkj_corr": "lkj", "lkj_corr_cholesky": "lkj"}
+SYNONYMS = {
+    "R2D2": "r2d2",
+    "laplace": "double_exponential",
+    "lkj_corr": "lkj",
+    "lkj_corr_cholesky": "lkj",
+}

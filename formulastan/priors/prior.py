@@ -114,8 +114,9 @@ def read_prior(key: str, node: Node) -> Prior:
     names = distribution.argument_names
     if len(call.arguments) > len(names):
         raise call.error(f"{distribution.name} takes ({', '.join(names)}), and nothing more.")
-    given = call.bind(*names, "lb", "ub", required=len(names))
-    values = {name: argument_value(name, argument) for name, argument in given.items()}
+    given = call.bind(*names, "lb", "ub", required=len(names) - len(distribution.defaults))
+    values = dict(zip(names, distribution.defaults, strict=False))
+    values |= {name: argument_value(name, argument) for name, argument in given.items()}
     truncation = (values.get("lb", -np.inf), values.get("ub", np.inf))
     prior = Prior(distribution, tuple(values[name] for name in names), truncation, key=key)
     if prior.bounds[0] >= prior.bounds[1]:

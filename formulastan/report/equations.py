@@ -72,7 +72,7 @@ def predictor_lines(spec: ModelSpec, write: Notation) -> list[str]:
 
 def prior_lines(parameter: Parameter, write: Notation) -> list[str]:
     lines = []
-    for position, prior in enumerate(parameter.priors):
+    for position, prior in enumerate(parameter.priors[: len(parameter.labels)]):
         name, arguments = prior.distribution.name, map(number_text, prior.arguments)
         left = write.parameter(parameter, position)
         line = (

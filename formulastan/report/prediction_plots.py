@@ -11,7 +11,7 @@ from formulastan.design.columns import as_frame, type_name
 from formulastan.design.levels import labels_of
 from formulastan.errors import OptionError, check_choice, listing
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.effects import predictions
+from formulastan.posterior.effects import predictions, without_serial_residuals
 from formulastan.posterior.grids import Grids, Variables
 from formulastan.posterior.prediction import Forecast
 from formulastan.posterior.summary import estimates
@@ -43,6 +43,7 @@ def plot_effects(
     prob: float,
 ) -> Figure:
     """Categories take the colours; then `by` makes the panels, unless those are given."""
+    posterior = without_serial_residuals(posterior)
     spec, grids = posterior.spec, Grids(posterior.spec)
     categories = spec.family.categories
     if categories and by and split:

@@ -14,7 +14,7 @@ def priors_table(spec: ModelSpec) -> pd.DataFrame:
     rows = {}
     for parameter in spec.parameters:
         labels = parameter.labels
-        if parameter.kind == "correlation":
+        if parameter.has_joint_prior:
             labels = labels if len(labels) == 1 else (parameter.priors[0].default_key,)
         for label, prior in zip(labels, parameter.priors, strict=False):
             rows[label] = [

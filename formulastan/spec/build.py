@@ -9,6 +9,7 @@ import numpy as np
 from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
 from formulastan.design.evaluate import numeric_column
+from formulastan.design.matrices import read_matrices
 from formulastan.design.table import Table
 from formulastan.design.values import Site
 from formulastan.errors import OptionError, PriorError, listing, suggestion
@@ -25,9 +26,11 @@ from formulastan.spec.defaults import location_anchor, parameter_anchor, summari
 from formulastan.spec.formulas import Formulas, read_formulas
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.nonlinear import NonLinear
+from formulastan.terms.autoregression import NEEDS, split_autoregression
 from formulastan.terms.base import Context
 from formulastan.terms.predictor import Predictor, build_predictor, calls_of
 from formulastan.terms.slopes import Slopes
+from formulastan.terms.specific import split_specific
 
 CLASSES = {"Intercept", "b", "sd", "cor", "threshold"}
 
@@ -41,6 +44,7 @@ class Options:
     priors: Mapping[str, str] | None = None
     reference: Any = None
     dropna: bool = False
+    data2: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -73,14 +77,16 @@ def build_spec(
     further = [name for name in formulas.expansions if name != "mu"]
     reserved = ReservedNames(frozenset(CLASSES | set(own)), tuple(f"{name}_" for name in further))
     book = PriorBook(options.priors, table.learned.setdefault("default priors", {}))
-    context = Context(table, book, values.get("weights"), reserved)
+    context = Context(table, book, values.get("weights"), reserved, read_matrices(options.data2))
 
     predictors: list[Predictor] = []
+    autoregression = None
     for target, expansion in formulas.expansions.items():
         offset = total_offset(expansion, table)
         if target == "mu":
             anchored = replace(context, anchor=location_anchor(family, values, offset))
-            predictors += location_predictors(formulas, family, anchored)
+            expansion, autoregression = split_autoregression(expansion, anchored)
+            predictors += location_predictors(formulas, expansion, family, anchored)
             continue
         context.priors.refuse(
             target, f"It has a formula: use '{target}_Intercept' or '{target}_b'."
@@ -105,6 +111,11 @@ def build_spec(
         nonlinear = NonLinear(formulas.main, formulas.nonlinear_parameters, table)
         nonlinear.check()
         values |= nonlinear.encode(table)
+    if autoregression:
+        y = values["y"]
+        if family.as_normal(y) is not y or len(predictors) > 1 or formulas.response.terms:
+            raise autoregression.call.error(NEEDS)
+        values |= autoregression.encode(table)
     spec = ModelSpec(
         formulas.text,
         family,
@@ -112,6 +123,7 @@ def build_spec(
         tuple(predictors),
         constants,
         nonlinear,
+        autoregression,
         table,
         values,
         len(frame) - len(table),
@@ -168,19 +180,21 @@ def total_offset(expansion: Expansion, table: Table) -> Array | float:
     return sum((numeric_column(call.bind("x")["x"], table) for call in calls), 0.0)
 
 
-def location_predictors(formulas: Formulas, family: Family, context: Context) -> list[Predictor]:
-    expansion = formulas.expansions["mu"]
+def location_predictors(
+    formulas: Formulas, expansion: Expansion, family: Family, context: Context
+) -> list[Predictor]:
     if not family.has_intercept and not expansion.intercept:
         raise formulas.main.error(
             f"The {family.name} family has thresholds in place of an intercept. Drop the 0 or -1."
         )
+    expansion, specific = split_specific(expansion, family, context)
     categories: list[str | None] = [*family.predicted_categories] or [None]
     return [
         build_predictor(
             expansion, replace(context, category=category), family.link, not family.has_intercept
         )
         for category in categories
-    ]
+    ] + specific
 
 
 def constant_for(

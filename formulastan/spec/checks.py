@@ -25,7 +25,7 @@ def check_flat_priors(spec: ModelSpec) -> None:
     """With a flat prior on a direction that the data say nothing about, there is no posterior."""
     for predictor in spec.predictors:
         slopes = predictor.first(Slopes)
-        if slopes is None:
+        if slopes is None or not slopes.b.priors:
             continue
         is_flat = np.array([p.is_flat and np.isinf(p.bounds).any() for p in slopes.b.priors])
         if not is_flat.any():

@@ -1,7 +1,7 @@
 """The model, and its rows as arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,9 @@ from formulastan.families.response import Response
 from formulastan.formula.nodes import Name, Node
 from formulastan.parameters import Draws, Parameter
 from formulastan.spec.nonlinear import NonLinear
-from formulastan.symbolic import Value
-from formulastan.terms.base import Component, Term
+from formulastan.symbolic import Value, stack
+from formulastan.terms.autoregression import Autoregression
+from formulastan.terms.base import SPECIFIC, Component, Term
 from formulastan.terms.group import GroupBlock, GroupTerm
 from formulastan.terms.predictor import Predictor
 
@@ -46,6 +47,7 @@ class ModelSpec:
     predictors: tuple[Predictor, ...]
     constants: dict[str, Parameter | float]  # the family's parameters that have no formula
     nonlinear: NonLinear | None
+    autoregression: Autoregression | None
     table: Table
     values: Encoded
     dropped_rows: int
@@ -56,7 +58,8 @@ class ModelSpec:
 
     @cached_property
     def components(self) -> list[Component]:
-        return list(dict.fromkeys(part for term in self.terms for part in term.components))
+        parts = dict.fromkeys(part for term in self.terms for part in term.components)
+        return [*parts, *([self.autoregression] if self.autoregression else [])]
 
     @cached_property
     def blocks(self) -> list[GroupBlock]:
@@ -88,11 +91,12 @@ class ModelSpec:
         """What new rows need: to be predicted, or with `observed` to be scored as well."""
         nodes = self.response.nodes(self.family, observed)
         nodes += self.nonlinear.covariates if self.nonlinear else []
+        nodes += self.autoregression.nodes if self.autoregression else []
         for term in self.terms:
             if groups is True or not term.is_group_level:
                 nodes += term.nodes
             elif groups and isinstance(term, GroupTerm):
-                nodes += term.coding.nodes
+                nodes += term.column_nodes
         return self.names_in(nodes)
 
     def has_response(self, data: Any) -> bool:
@@ -110,8 +114,13 @@ class ModelSpec:
     def grouping_columns(self) -> set[str]:
         """The columns that only name groups, so that their values may be of any type."""
         nodes = [node for block in self.blocks for node in block.grouping.nodes]
+        series = self.autoregression.nodes[1:] if self.autoregression else []
+        nodes += series
         computed = self.names_in([node for node in nodes if not isinstance(node, Name)])
-        return set(self.names_in(nodes)) - {*computed, *self.columns(True, "average")}
+        return set(self.names_in(nodes)) - {
+            *computed,
+            *(set(self.columns(True, "average")) - set(self.names_in(series))),
+        }
 
     def encode(self, data: Any, observed: bool, groups: bool | str = True) -> Rows:
         """The rows of `data`, or the training rows. `groups` is as in `predict`."""
@@ -129,6 +138,8 @@ class ModelSpec:
         if data is not None:
             values = self.response.encode(self.family, table, observed)
             values |= self.nonlinear.encode(table) if self.nonlinear else {}
+        if self.autoregression:
+            values = values | self.autoregression.encode(table)
         return Rows(table, len(table), terms, values)
 
     def theta(
@@ -139,16 +150,20 @@ class ModelSpec:
     ) -> Theta:
         """The family's parameters, from arrays or from Stan code. `value` reads the rows."""
         theta = dict(constants)
-        locations, inner = [], {}
+        locations, specific, inner = [], [], {}
         for predictor, eta in zip(self.predictors, etas, strict=True):
             if predictor.target == "mu":
                 locations.append(eta)
+            elif predictor.target == SPECIFIC:
+                specific.append(eta)
             elif self.nonlinear and predictor.target in self.nonlinear.parameters:
                 inner[predictor.target] = eta
             else:
                 theta[predictor.target] = predictor.link.inverse(eta)
         if self.nonlinear:
             locations = [self.nonlinear.evaluate(inner, value)]
+        if specific:
+            theta["threshold"] = theta["threshold"] - stack(specific)
         if "trials" in self.values:
             theta["trials"] = value("trials")
         if "se" in self.values:
@@ -177,7 +192,22 @@ class ModelSpec:
         shape = (rows.count, count)
         full = [np.broadcast_to(eta, shape) for eta in etas]
         theta = self.theta(full, constants, lambda name: along_rows(rows.values[name]))
+        if self.autoregression:
+            carried, spread = self.autoregression.memory(rows.values["lag"], draws)
+            earlier = self.rows.take(rows.values["previous"])
+            residuals = (
+                along_rows(earlier.values["y"]) - self.linear_predictors(earlier, draws, 0)[0]
+            )
+            theta |= {"mu": theta["mu"] + carried * residuals, "sigma": theta["sigma"] * spread}
         return Likelihood(self.family, rows.values, theta, shape)
+
+    def unconditioned(self) -> "ModelSpec":
+        """The model, with predictions that make no use of the fitted rows' residuals."""
+        return (
+            replace(self, autoregression=self.autoregression.unconditioned())
+            if self.autoregression
+            else self
+        )
 
 
 def along_draws(values: Array, parameter: Parameter) -> Array:

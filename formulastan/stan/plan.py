@@ -42,7 +42,13 @@ class ParameterPiece(Piece):
             values = values / np.linalg.norm(values, axis=1, keepdims=True)
             above = np.triu_indices(len(values), 1)
             return {parameter: np.einsum("aks,bks->abs", values, values)[above]}
-        return {parameter: np.atleast_2d(values)}
+        return {parameter: values.reshape(*parameter.shape, -1)}
+
+
+@dataclass(frozen=True, eq=False)
+class Shift(Piece):
+    parameter: Parameter
+    template = "shift"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +61,7 @@ class ComponentPiece(Piece):
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
         effects = [each for each in self.component.parameters if each.kind == "effects"]
-        return {each: by_label(read(each.role, each)) for each in effects}
+        return {each: by_label(read(each.role, each)).reshape(*each.shape, -1) for each in effects}
 
 
 def by_label(values: Array) -> Array:
@@ -92,6 +98,7 @@ class Plan:
         parameters = [parameter for parameter in spec.parameters if parameter.priors]
         pieces: dict[Hashable, Piece] = {each: ParameterPiece(each, True) for each in parameters}
         pieces |= {component: ComponentPiece(component) for component in spec.components}
+        pieces |= {(Shift, each): Shift(each) for each in parameters if each.centering}
         return cls(
             spec, rows, pieces | {"likelihood": RowLikelihood(), "predictions": Predictions()}
         )

@@ -13,7 +13,7 @@ from formulastan.parameters import Parameter
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.writer import Writer
 from formulastan.symbolic import Code, Value
-from formulastan.terms.base import Term
+from formulastan.terms.base import SPECIFIC, Component, Term
 from formulastan.terms.predictor import Predictor
 
 # The role and meaning of each value that qualifies the response.
@@ -37,6 +37,9 @@ class RowView:
     rows: Rows
     is_new: bool = False
     is_slice: bool = False  # the rows from `start` to `end`
+
+    def fitted(self) -> "RowView":
+        return RowView(self.stan, self.spec, self.spec.rows)
 
     def sliced(self) -> "RowView":
         return replace(self, is_slice=True)
@@ -68,6 +71,9 @@ class RowView:
 
     def of(self, term: Term) -> Encoded:
         return self.rows.terms[term]
+
+    def user_of(self, component: Component) -> Term:
+        return next(term for term in self.rows.terms if component in term.components)
 
     def declare(self, kind: str, name: str, values: Any, note: str = "", size: str = "") -> str:
         """Data with an entry for each row. `kind` has {} for the number of rows."""
@@ -140,6 +146,8 @@ class RowView:
             role = "eta" if self.spec.family.categories else link + predictor.target
             role = role if predictor.target == "mu" else link + predictor.target
             return self.renamed(self.stan.name(role, predictor, predictor.category or ""))
+        if predictor.target == SPECIFIC:
+            return self.renamed(self.stan.name("specific", predictor, predictor.category))
         return self.renamed(self.named("inner", predictor, predictor.target))
 
     def constant(self, name: str) -> Code:

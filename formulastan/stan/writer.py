@@ -20,6 +20,7 @@ from formulastan.priors.prior import number_text
 from formulastan.stan.layout import comment_text
 from formulastan.stan.names import Names
 from formulastan.symbolic import Code
+from formulastan.terms.penalized import Penalized
 
 PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
@@ -151,7 +152,11 @@ class Writer:
             kind = re.sub(r"<[^>]*>", "", kind)
             dimensions = re.match(r"array\[(.*?)\] ", kind)
             element = re.sub(r"\[.*", "", kind[dimensions.end() :] if dimensions else kind)
-            element = {"ordered": "vector", "cholesky_factor_corr": "matrix"}.get(element, element)
+            element = {
+                "ordered": "vector",
+                "simplex": "vector",
+                "cholesky_factor_corr": "matrix",
+            }.get(element, element)
             return f"array[{',' * dimensions[1].count(',')}] {element}" if dimensions else element
 
         return ", ".join(f"{bare(self.types[name])} {name}" for name in names)
@@ -161,6 +166,8 @@ class Writer:
     def kind(self, parameter: Parameter, bounded: bool = True) -> str:
         if parameter.kind == "correlation":
             return f"cholesky_factor_corr[{parameter.size}]"
+        if parameter.kind == "simplex":
+            return f"simplex[{self.size(parameter.size)}]"
         ends = zip(
             ("lower", "upper"), self.bounds(parameter) if bounded else (None, None), strict=True
         )
@@ -188,7 +195,7 @@ class Writer:
     ) -> str:
         """Data with a number for each element of a parameter, named after it."""
         name = self.reported(parameter)
-        is_real = parameter.kind in ("real", "correlation")
+        is_real = parameter.kind == "real" or parameter.has_joint_prior
         named = {
             self.suffixed(name, tag + key): v[0] if is_real else v for key, v in values.items()
         }
@@ -217,8 +224,21 @@ class Writer:
             call = "lkj_corr_cholesky" if law.name == "lkj" else law.name
             shown = listing(dict.fromkeys(map(str, group.priors)), 2)
             names = self.per_element(parameter, arguments, size, tag)
+            if parameter.kind == "simplex":
+                names = f"rep_vector({names}, {self.size(parameter.size)})"
             statements.append(f"{variable} ~ {call}({names});{self.note(shown)}")
         return statements
+
+    def scales(self, term: Penalized) -> Code:
+        def value(parameter: Parameter) -> Code:
+            return Code(self.reported(parameter), is_vector=parameter.kind != "real")
+
+        def constants(role: str, values: Array) -> Code:
+            kind = f"vector[{self.size(term.coefficients.size)}]"
+            return Code(self.data(kind, self.name(role, term.coefficients), values), is_vector=True)
+
+        scales: Code = term.scales(value, constants)
+        return scales
 
     def means(self, slopes: Parameter, values: Array) -> str:
         assert isinstance(slopes.size, Size)
@@ -235,6 +255,8 @@ class Writer:
             if parameter.kind == "correlation":
                 assert isinstance(parameter.size, int)
                 return random_correlation_factor(rng, parameter.size)
+            if parameter.kind == "simplex":
+                return rng.dirichlet(np.full(parameter.count, 5.0))
             middle = parameter.bounds.unconstrained(parameter.start[:, None])
             move = parameter.free_step * rng.uniform(-0.25, 0.25, len(middle))
             moved = parameter.bounds.constrained(middle + move[:, None])

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.design.matrices import Matrices
 from formulastan.design.matrix import Coding
 from formulastan.design.table import Table
 from formulastan.formula.algebra import Expansion
@@ -15,6 +16,8 @@ from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.book import PriorBook
 from formulastan.priors.scales import Anchor, ColumnScales, column_scales
+
+SPECIFIC = "threshold shift"  # the target of category-specific slopes
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Context:
     priors: PriorBook
     weights: Array | None
     is_reserved: Callable[[str], bool]  # whether a column's name would pass for another label
+    matrices: Matrices
     target: str = "mu"
     category: str | None = None
     anchor: Anchor = field(default_factory=Anchor)
@@ -33,7 +37,7 @@ class Context:
 
     @property
     def prefix(self) -> str:
-        return "" if self.target == "mu" else f"{self.target}_"
+        return "" if self.target in ("mu", SPECIFIC) else f"{self.target}_"
 
     @property
     def stem(self) -> str:
@@ -59,6 +63,13 @@ class Context:
         )
         return coding
 
+    def column_scales(self, coding: Coding, center: bool) -> ColumnScales:
+        key = (coding, self.anchor.is_in_data_units)
+        scales: ColumnScales = self.table.once(
+            key, lambda: self.scales(coding.encode(self.table), center)
+        )
+        return scales
+
     def scales(self, matrix: Array, center: bool) -> ColumnScales:
         return column_scales(matrix, self.weights, self.anchor, center)
 
@@ -76,6 +87,10 @@ class Component:
         """Draws of the parameters that have no prior of their own, given those that do."""
         return {}
 
+    def problems(self, draws: Draws) -> list[str]:
+        """What the fitted values show to be wrong with how it was set up."""
+        return []
+
     def equations(self, write: Notation) -> list[str]:
         """The distributions of the parameters that have no prior of their own."""
         return []
@@ -90,6 +105,11 @@ class Term(Component):
     @property
     def nodes(self) -> Sequence[Node]:
         """The expressions that it reads from the data."""
+        return ()
+
+    @property
+    def factors(self) -> Sequence[Node]:
+        """Those of them that are numbers, but take only the values that were seen."""
         return ()
 
     @property

@@ -5,9 +5,10 @@ A block is a set of coefficients with one joint normal distribution. It has one 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -91,6 +92,7 @@ class GroupBlock(Component):
 
     def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
         noise = rng.standard_normal((self.width, self.size.value, draws[self.sd].shape[-1]))
+        noise = noise if self.grouping.mixing is None else self.grouping.mixing @ noise
         return {self.effects: np.einsum("abs,bjs->ajs", self.root(draws), noise)}
 
     def equations(self, write: Notation) -> list[str]:
@@ -124,6 +126,7 @@ class GroupTerm(Term):
     positions: range  # of its columns in the block
     template = "terms/group"
     is_group_level = True
+    is_plain: ClassVar[bool] = True  # one group for each row, and independent groups
 
     @property
     def components(self) -> Sequence[Component]:
@@ -131,11 +134,11 @@ class GroupTerm(Term):
 
     @property
     def nodes(self) -> Sequence[Node]:
-        return [*self.coding.nodes, *self.block.grouping.nodes]
+        return [*self.column_nodes, *self.block.grouping.nodes]
 
     @property
-    def slope_positions(self) -> range:
-        return self.positions[self.has_intercept :]
+    def column_nodes(self) -> Sequence[Node]:
+        return self.coding.nodes
 
     def encode(self, table: Table) -> Encoded:
         grouping = self.block.grouping
@@ -171,6 +174,22 @@ class GroupTerm(Term):
         return np.asarray(np.einsum("na,abs->bns", self.columns(encoded), root))
 
 
+GroupingBuilder = Callable[[Call, Context], Grouping]
+GROUPING_KINDS: dict[str, tuple[GroupingBuilder, type[GroupTerm]]] = {}
+
+
+def grouping_kind(
+    function: str, term: type[GroupTerm]
+) -> Callable[[GroupingBuilder], GroupingBuilder]:
+    """Registers a function that may stand after the bar, and the term that goes with it."""
+
+    def register(builder: GroupingBuilder) -> GroupingBuilder:
+        GROUPING_KINDS[function] = builder, term
+        return builder
+
+    return register
+
+
 def build_group_terms(bar: Chain, context: Context) -> list[Term]:
     if len(bar.operands) > 3 or (len(bar.operands) == 3 and "||" in bar.operators):
         raise bar.error("A group term is (x | g), (x || g) or (x | id | g).")
@@ -190,13 +209,20 @@ def build_group_terms(bar: Chain, context: Context) -> list[Term]:
         raise bar.operands[-1].error("Name the column that holds the groups, as in (1 | g).")
     terms: list[Term] = []
     for nodes in factors:
-        block = block_for(bar, nodes, context)
+        grouping, kind = grouping_for(bar, nodes, context)
+        block = block_for(bar, grouping, context)
         positions = add_columns(block, coding, varying.intercept, context)
-        terms.append(GroupTerm(block, coding, varying.intercept, positions))
+        terms.append(kind(block, coding, varying.intercept, positions))
     return terms
 
 
-def block_for(bar: Chain, nodes: tuple[Node, ...], context: Context) -> GroupBlock:
+def grouping_for(
+    bar: Chain, nodes: tuple[Node, ...], context: Context
+) -> tuple[Grouping, type[GroupTerm]]:
+    call = nodes[0]
+    if len(nodes) == 1 and isinstance(call, Call) and call.function in GROUPING_KINDS:
+        build, kind = GROUPING_KINDS[call.function]
+        return context.table.once((Grouping, call), lambda: build(call, context)), kind
     for node in nodes:
         if is_bar(node):
             raise node.error("Group terms cannot be nested. For groups in groups, write (1 | a/b).")
@@ -207,7 +233,10 @@ def block_for(bar: Chain, nodes: tuple[Node, ...], context: Context) -> GroupBlo
                 f"{node} holds fractions, so it does not look like groups. Did you mean "
                 f"({node}|{bar.operands[0]})? If its values are groups, write factor({node})."
             )
-    grouping = Grouping.learn(nodes, context.table)
+    return Grouping.learn(nodes, context.table), GroupTerm
+
+
+def block_for(bar: Chain, grouping: Grouping, context: Context) -> GroupBlock:
     size = Size("J", grouping.label, len(grouping.levels), f"levels of {grouping.label}")
     size = context.shared.setdefault(grouping, size)
     if len(bar.operands) == 2:

@@ -13,6 +13,7 @@ from formulastan.priors.scales import Anchor
 from formulastan.terms.base import TERM_KINDS, Context, Term
 from formulastan.terms.group import build_group_terms
 from formulastan.terms.intercept import Intercept
+from formulastan.terms.shrinkage import shrunk
 from formulastan.terms.slopes import Slopes
 
 
@@ -44,6 +45,8 @@ def build_predictor(
     is_centered = expansion.intercept or has_thresholds
     coding = context.coding(Expansion(is_centered, plain))
     slopes = Slopes.build(coding, context, is_centered) if plain else None
+    if slopes:
+        slopes = shrunk(slopes, context, context.column_scales(coding, is_centered).units)
     terms: list[Term] = []
     if expansion.intercept and not has_thresholds:
         intercept = Intercept.build(context, slopes)

@@ -27,10 +27,7 @@ class Slopes(Term):
 
     @classmethod
     def build(cls, coding: Coding, context: Context, has_intercept: bool) -> "Slopes":
-        scales = context.table.once(
-            (coding, context.anchor.is_in_data_units),
-            lambda: context.scales(coding.encode(context.table), center=has_intercept),
-        )
+        scales = context.column_scales(coding, has_intercept)
         anchor = context.anchor
         # Without an intercept, the slopes have to reach the response's level as well.
         reach = anchor.spread if has_intercept else np.hypot(anchor.spread, anchor.location)
@@ -40,6 +37,7 @@ class Slopes(Term):
                 context.keys(column, term),
                 [f"{context.prefix}b"],
                 None if context.needs_priors else Prior.of("normal", 0, width),
+                applies_to="number slopes",
             )
             for (column, term), width in zip(coding.columns.items(), widths, strict=True)
         )

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from formulastan.arrays import Array
+from formulastan.parameters import Parameter
 from formulastan.stan.forms.coordinates import Coordinates
 from formulastan.stan.forms.derivatives import RowDerivatives, log_densities
 from formulastan.stan.forms.linear import Effects, Problem
@@ -20,6 +21,8 @@ from formulastan.stan.plan import Declined
 
 MOST_ITERATIONS = 60
 MOST_DENSE = 5000  # coordinates, and effects outside the largest block
+MOST_PENALIZED = 250
+PENALTY_UPDATES = 8
 MOST_DERIVATIVES = 2e8
 STEP_SIZES = np.array([8, 4, 2, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 
@@ -33,6 +36,16 @@ class Approximation:
     precision: Precision
     root: Array  # of the coordinates' covariance
     overlap: Any  # the likelihood's sparse precision among all effects
+
+    def linear_score(
+        self, pull: Array, coupling: Array
+    ) -> tuple[Array, Array, dict[Parameter, Array]]:
+        """`pull - coupling @ (coordinates - mode)`, in terms of `raw` and of basis weights."""
+        count = self.coordinates.whitened_size
+        slices = self.coordinates.slices.items()
+        links = {p: coupling[:, own] for p, own in slices if count <= own.start < coupling.shape[1]}
+        pull = pull + coupling[:, count:] @ self.mode[count : coupling.shape[1]]
+        return pull, coupling[:, :count] @ self.root, links
 
     def span(self, number: int) -> slice:
         """Where a block's effects lie in the mode."""
@@ -60,7 +73,9 @@ class Newton:
         inputs = len(problem.predictors) + len(self.own)
         if self.rest > MOST_DENSE or problem.count * inputs**2 > MOST_DERIVATIVES:
             raise Declined("the model is too large for dense algebra")
-        if not self.size:
+        if self.size - coordinates.whitened_size > MOST_PENALIZED:
+            raise Declined("there are too many basis weights for a dense factor in every step")
+        if not coordinates.whitened_size:
             raise Declined("the model has no population-level parameters")
         # For each input: the coordinates that it reads, and the matrices that it applies.
         self.positions = [coordinates.positions(p.parameters) for p in problem.predictors]
@@ -100,8 +115,13 @@ class Newton:
             is_near = promise < 0.1 * len(self.point) ** 0.5 or (
                 not has_moved and promise < 4 * len(self.point)
             )
-            if is_near and is_settled and iteration:
-                root = np.linalg.cholesky(covariance[: self.size, : self.size])
+            whitened = self.coordinates.whitened_size
+            if whitened < self.size and iteration < PENALTY_UPDATES:
+                # Each weight's variance by EM, which needs nothing of how the term sets it.
+                variances = self.point[: self.size] ** 2 + self.widths**2
+                self.coordinates.penalties[whitened:] = 1 / variances[whitened:]
+            elif is_near and is_settled and iteration:
+                root = np.linalg.cholesky(covariance[:whitened, :whitened])
                 return Approximation(
                     self.coordinates,
                     self.effects,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.forms.approximation import approximate
+from formulastan.stan.forms.basis import standardize_bases
 from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
 from formulastan.stan.forms.integrated import integrate_effects
@@ -31,6 +32,8 @@ def fast_plan(
             declined[form] = str(reason)
 
     plan = replace(Plan.textbook(spec, rows).without("predictions"), is_textbook=False)
+    if spec.autoregression:
+        return replace(plan, declined={"every form": "the rows are not independent"})
     problem = None
     with attempt("sufficient statistics"):
         plan, problem = use_sufficient_statistics(plan)
@@ -44,6 +47,8 @@ def fast_plan(
             raise Declined("the normal approximation proved misleading")
         approximation = approximate(problem or problem_of(spec, plan.rows))
         plan = whiten(plan, approximation)
+        with attempt("standardized basis weights"):
+            plan = standardize_bases(plan, approximation)
         with attempt("standardized effects"):
             plan = standardize(plan, approximation)
         with attempt("stabilized spreads"):

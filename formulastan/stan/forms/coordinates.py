@@ -12,16 +12,22 @@ class Coordinates:
     """Vectors are columns, so that many can be handled at once."""
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
-        self.parameters = sorted(parameters, key=lambda parameter: parameter.kind != "real")
-        ends = np.cumsum([len(parameter.labels) for parameter in self.parameters], dtype=int)
+        self.parameters = sorted(
+            parameters, key=lambda each: (not each.priors, each.kind != "real")
+        )
+        ends = np.cumsum([parameter.count for parameter in self.parameters], dtype=int)
         self.slices = {
-            parameter: slice(end - len(parameter.labels), end)
+            parameter: slice(end - parameter.count, end)
             for parameter, end in zip(self.parameters, ends, strict=True)
         }
         self.size = int(ends[-1]) if parameters else 0
         self.is_free = self.joined([p.bounds.is_free[:, 0] for p in self.parameters]).astype(bool)
         self.steps = self.joined([parameter.free_step for parameter in self.parameters])
         self.constrained_parameters = [p for p in self.parameters if not p.bounds.is_free.all()]
+        # Penalised coefficients come last. They are not whitened, and have a running normal prior.
+        self.whitened = [parameter for parameter in self.parameters if parameter.priors]
+        self.whitened_size = sum(parameter.count for parameter in self.whitened)
+        self.penalties = (np.arange(self.size) >= self.whitened_size) / self.steps**2
         # A prior applies to `to_prior @ values`: the intercept's may be on its value at zero.
         self.to_prior = np.eye(self.size)
         for parameter, own in self.slices.items():
@@ -67,7 +73,7 @@ class Coordinates:
         return result
 
     def log_kernels(self, points: Array) -> Array:
-        result = np.zeros_like(points)
+        result = -self.penalties[:, None] * points**2 / 2
         for parameter, own in self.slices.items():
             for group in parameter.prior_groups:
                 positions = own.start + group.positions

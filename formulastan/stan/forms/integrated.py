@@ -79,7 +79,7 @@ class Integrated(SufficientStatistics):
     template = "forms/integrated"
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
-        sampled = np.vstack([parameter.as_sampled(draws) for parameter in self.parameters])
+        sampled = np.vstack([p.as_sampled(draws).reshape(p.count, -1) for p in self.parameters])
         count = sampled.shape[1]
         sigma = draws[self.sigma][0] if isinstance(self.sigma, Parameter) else self.sigma
         direction = np.vstack([self.origin[:, None] - sampled, np.ones(count)]) / sigma

@@ -74,8 +74,8 @@ def linear_part(
             offset = offset + rows.terms[term]["offset"]
         elif part := term.linear_part(rows.terms[term]):
             parts[part[0]] = part[1]
-        elif not isinstance(term, GroupTerm):
-            raise Declined("a term is not linear in its parameters")
+        elif not (isinstance(term, GroupTerm) and term.is_plain):
+            raise Declined("a term is neither plain coefficients nor plain group effects")
     width = sum(columns.shape[1] for columns in parts.values())
     matrix = np.empty((rows.count, width + spare_columns), order="F")
     start = 0
@@ -108,7 +108,9 @@ def problem_of(spec: ModelSpec, rows: Rows) -> Problem:
 
     linear = [linear_part(spec, predictor, rows) for predictor in spec.predictors]
     count = np.sum(rows.values.get("weights", rows.count))
-    if spec.family.parameters and count < 2 * linear[0].matrix.shape[1]:
+    if spec.family.parameters and count < 2 * sum(
+        len(each.priors) for each in linear[0].parameters
+    ):
         raise Declined("with so few rows for each coefficient, the mode is far from typical")
     return Problem(
         linear,

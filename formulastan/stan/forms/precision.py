@@ -68,6 +68,13 @@ class Precision:
         """Of the rest, marginally."""
         return np.asarray(linalg.cho_solve(self.factor, np.eye(len(self.rest))))
 
+    def given_earlier(self, span: slice) -> tuple[Array, Array]:
+        """Some of the rest's covariance, and minus its regression, on everything before it."""
+        later = self.rest[span.start :, span.start :]
+        count = span.stop - span.start
+        rows = linalg.cho_solve((np.linalg.cholesky(later), True), np.eye(len(later), count)).T
+        return rows[:, :count], rows @ self.rest[span.start :, : span.start]
+
     def level_variances(self, covariance: Array, shapes: Sequence[tuple[int, int]]) -> list[Array]:
         """Each level's marginal covariance, for every block."""
         start = len(covariance) - sum(width * levels for width, levels in shapes[:-1])
@@ -84,3 +91,15 @@ class Precision:
             pair = (dense(each).reshape(width, len(part), -1) for each in (rows @ covariance, rows))
             last[part] += np.einsum("ajr,bjr->jab", *pair)
         return [*found, last]
+
+
+def positive_part(matrices: Array) -> Array:
+    if matrices.shape[1] == 1:
+        return np.asarray(np.maximum(matrices, 0))
+    # Scaled first, as a slope's entries may be many orders of magnitude from the intercept's.
+    scale = np.sqrt(np.maximum(np.abs(np.einsum("jaa->ja", matrices)), 1e-300))
+    scales = scale[:, :, None] * scale[:, None, :]
+    values, vectors = np.linalg.eigh(np.clip(matrices / scales, -2, 2))
+    return np.asarray(
+        np.einsum("jak,jk,jbk->jab", vectors, np.maximum(values, 0), vectors) * scales
+    )

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from formulastan.arrays import Array
-from formulastan.parameters import Draws
+from formulastan.parameters import Draws, Parameter
 from formulastan.stan.forms.approximation import Approximation
 from formulastan.stan.forms.conditional import conditional_effects, level_chunks
-from formulastan.stan.forms.precision import dense, level_positions, times_by_level
+from formulastan.stan.forms.precision import dense, level_positions, positive_part, times_by_level
 from formulastan.stan.plan import Declined, Piece, Plan, Reader, by_label
 from formulastan.terms.group import GroupBlock
 
@@ -30,6 +30,7 @@ class Standardized(Piece):
     information: Array  # (levels, width, width)
     pull: Array
     drag: Array
+    bases: dict[Parameter, Array]
     links: dict[GroupBlock, Any]
     # Other blocks make these effects dependent; along the rotation's columns they are not.
     rotation: Array | None
@@ -39,6 +40,8 @@ class Standardized(Piece):
         block = self.block
         z = by_label(read("z", block))
         score = self.pull[:, None] - self.drag @ read("raw", None)
+        for weights, link in self.bases.items():
+            score -= link @ draws[weights].reshape(weights.count, -1)
         for other, link in self.links.items():
             score -= link @ draws[other.effects].reshape(link.shape[1], -1)
         score, root = score.reshape(z.shape), block.root(draws)
@@ -76,9 +79,7 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
         information = positive_part(precision.last - prior)
         regression = precision.regression
     else:
-        later = np.linalg.inv(precision.rest[span.start :, span.start :])[: effects.size]
-        regression = later @ precision.rest[span.start :, : span.start]
-        covariance = later[:, : effects.size]
+        covariance, regression = precision.given_earlier(span)
         if effects.shape[0] == 1 and effects.size**2 <= ALWAYS_ROTATED + 2 * rows and number == 0:
             variances, rotation = np.linalg.eigh(covariance)
             regression, mode = rotation.T @ regression, rotation.T @ mode
@@ -102,17 +103,5 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
                 link.toarray() if 4 * link.nnz > np.prod(link.shape) else link
             )
             pull = pull + link @ approximation.mode[other]
-    drag = dense(coupling[:, :size]) @ approximation.root
-    return Standardized(effects.block, information, pull, drag, links, rotation)
-
-
-def positive_part(matrices: Array) -> Array:
-    if matrices.shape[1] == 1:
-        return np.asarray(np.maximum(matrices, 0))
-    # Scaled first, as a slope's entries may be many orders of magnitude from the intercept's.
-    scale = np.sqrt(np.maximum(np.abs(np.einsum("jaa->ja", matrices)), 1e-300))
-    scales = scale[:, :, None] * scale[:, None, :]
-    values, vectors = np.linalg.eigh(np.clip(matrices / scales, -2, 2))
-    return np.asarray(
-        np.einsum("jak,jk,jbk->jab", vectors, np.maximum(values, 0), vectors) * scales
-    )
+    pull, drag, bases = approximation.linear_score(pull, dense(coupling[:, :size]))
+    return Standardized(effects.block, information, pull, drag, bases, links, rotation)

@@ -57,7 +57,7 @@ class NormalRows:
         Only the residual degrees of freedom count, or sigma's mode would be zero in an exact fit.
         """
         matrix, y = table[:, :-1], table[:, -1:]
-        share = max(self.count - matrix.shape[1], 0) / len(table)
+        share = max(self.count - sum(len(each.priors) for each in self.parameters), 0) / len(table)
 
         def log_density(
             part: slice, etas: Sequence[Array], values: dict[Parameter, Array]

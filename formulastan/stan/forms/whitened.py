@@ -27,11 +27,11 @@ class Whitening(Piece):
 
 def whiten(plan: Plan, approximation: Approximation) -> Plan:
     coordinates = approximation.coordinates
-    mode = approximation.mode[: coordinates.size]
+    mode = approximation.mode[: coordinates.whitened_size]
     pieces: dict[Any, Piece] = {
-        p: ParameterPiece(p, is_declared=False) for p in coordinates.parameters
+        p: ParameterPiece(p, is_declared=False) for p in coordinates.whitened
     }
-    whitening = Whitening(coordinates.parameters, mode, approximation.root)
+    whitening = Whitening(coordinates.whitened, mode, approximation.root)
     return replace(plan, pieces={"whitening": whitening} | plan.pieces).using(
         "Whitened coefficients: sampled as `raw`, which is nearly standard normal.",
         pieces,
@@ -43,6 +43,8 @@ def whiten(plan: Plan, approximation: Approximation) -> Plan:
 def figures_needed(approximation: Approximation) -> int:
     """Enough to keep the digits that vary, in any combination of the parameters."""
     coordinates = approximation.coordinates
+    if coordinates.whitened_size < coordinates.size:
+        return 17
     sizes = np.abs(approximation.mode[: coordinates.size]) + np.abs(approximation.root).sum(axis=1)
     finest = 1 / np.sqrt(np.diag(approximation.precision.rest)[: coordinates.size])
     for parameter, own in coordinates.slices.items():

@@ -1,0 +1,133 @@
+"""`ar(time, g)`: residuals that follow a stationary first-order autoregression in each series.
+
+sigma is the spread of one step's innovation. Every row, fitted or new, is conditioned on the
+latest earlier fitted row of its series. So the fitted rows' densities multiply to their joint one,
+and later rows are forecasts. Gaps in time are allowed for exactly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.evaluate import constant, numeric_column
+from formulastan.design.grouping import Grouping
+from formulastan.design.table import Table
+from formulastan.formula.algebra import Expansion, expand
+from formulastan.formula.nodes import Call, Node
+from formulastan.notation import Notation
+from formulastan.parameters import Draws, Parameter
+from formulastan.priors.prior import Prior
+from formulastan.terms.base import Component, Context, Term, term_kind
+from formulastan.terms.predictor import calls_of
+
+NEEDS = (
+    "ar() belongs once in the main formula of a gaussian model with an identity link, a constant "
+    "sigma and no response terms."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Autoregression(Component):
+    call: Call
+    time: Node
+    series: Grouping | None
+    ar: Parameter
+    fitted: pd.DataFrame  # each fitted row's series, time and number, in the order of time
+    template = "terms/autoregression"
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return (self.ar,)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.time, *(self.series.nodes if self.series else ())]
+
+    def unconditioned(self) -> "Autoregression":
+        """As it is before any response is seen."""
+        return replace(self, fitted=self.fitted[:0])
+
+    def places(self, table: Table) -> pd.DataFrame:
+        time = numeric_column(self.time, table)
+        advice = "Count time in whole steps, such as days or visits."
+        table.refuse(time != np.round(time), f"{self.time} is not a whole number", advice, time)
+        series = self.series.encode(table)["index"] if self.series else 0
+        frame = pd.DataFrame({"series": series, "time": time, "row": np.arange(len(table))})
+        return frame.astype(np.int64).sort_values("time", kind="stable")
+
+    def encode(self, table: Table) -> Encoded:
+        """`previous` is a fitted row's number, `lag` steps earlier; a lag of 0 means none."""
+        fitted = self.fitted.rename(columns={"row": "previous"}).assign(then=self.fitted["time"])
+        rows = pd.merge_asof(
+            self.places(table), fitted, on="time", by="series", allow_exact_matches=False
+        )
+        rows = rows.assign(lag=rows["time"] - rows["then"]).sort_values("row").fillna(0)
+        return {key: rows[key].to_numpy(np.int64) for key in ("previous", "lag", "series", "time")}
+
+    def memory(self, lag: Array, draws: Draws) -> tuple[Array, Array]:
+        """The share of a residual that is left after `lag` steps, and the new spread over sigma."""
+        ar = draws[self.ar]
+        carried = np.where(lag[:, None] > 0, ar ** lag[:, None], 0)
+        return carried, np.sqrt((1 - carried**2) / (1 - ar**2))
+
+    def joint_noise(self, values: Encoded, draws: Draws, rng: np.random.Generator) -> Array:
+        """In units of sigma. Rows that continue from the same fitted row lie on one path."""
+        lag, time = values["lag"], values["time"]
+        paths = np.c_[values["series"], np.where(lag > 0, values["previous"], -1)]
+        noise = rng.standard_normal((len(lag), draws[self.ar].shape[-1]))
+        before = None
+        for row in np.lexsort([time, *paths.T]):
+            if before is None or np.any(paths[before] != paths[row]):
+                noise[row] *= self.memory(lag[[row]], draws)[1][0]
+            elif time[row] == time[before]:
+                noise[row] = noise[before]
+            else:
+                carried, spread = self.memory(time[[row]] - time[before], draws)
+                noise[row] = carried * noise[before] + spread * noise[row]
+            before = row
+        return noise
+
+    def equations(self, write: Notation) -> list[str]:
+        earlier = write.product(
+            write.parameter(self.ar, 0), write.subscripted(write.text("residual"), "t - 1")
+        )
+        now = write.subscripted(write.text("residual"), "t")
+        return [
+            write.follows(now, "normal", earlier, write.text("sigma"))
+            + write.remark(str(self.call))
+        ]
+
+
+@term_kind("ar")
+def refuse_elsewhere(call: Call, context: Context) -> Sequence[Term]:
+    raise call.error(NEEDS)
+
+
+def split_autoregression(
+    expansion: Expansion, context: Context
+) -> tuple[Expansion, Autoregression | None]:
+    """What is left of the main formula, and its autoregression."""
+    calls = calls_of("ar", expansion)
+    if not calls:
+        return expansion, None
+    call, table = calls[0], context.table
+    given = call.bind("time", "gr", "p")
+    if "p" in given and constant(given["p"]) != 1:
+        raise given["p"].error("Only the first order, p = 1, is available.")
+    factors = expand(given["gr"]).terms if "gr" in given else ((),)
+    if len(factors) != 1:
+        raise given["gr"].error("Name one factor for the series, or a combination such as a:b.")
+    prior = context.priors.choose(["ar"], [], Prior.of("normal", 0, 1), (-1, 1))
+    ar = Parameter("ar", "", "real", ("ar",), (prior,))
+    series = Grouping.learn(factors[0], table) if factors[0] else None
+    term = Autoregression(call, given["time"], series, ar, pd.DataFrame())
+    places = term.places(table)
+    is_repeat = places.duplicated(["series", "time"]).sort_index().to_numpy()
+    table.refuse(
+        is_repeat, f"{term.time} repeats within a series", "Name the series, as in ar(time, g)."
+    )
+    rest = tuple(each for each in expansion.terms if each != (call,))
+    return replace(expansion, terms=rest), replace(term, fitted=places)

@@ -1,0 +1,107 @@
+"""`(x | mm(g1, g2))`: rows that belong to several groups at once, with weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.evaluate import constant, numeric_column
+from formulastan.design.grouping import Grouping, combined
+from formulastan.design.levels import Levels, labels_of, text_factor
+from formulastan.design.table import Table
+from formulastan.design.values import Site
+from formulastan.formula.nodes import Call, Node
+from formulastan.notation import Notation
+from formulastan.parameters import Draws
+from formulastan.terms.base import Context
+from formulastan.terms.group import GroupTerm, grouping_kind
+
+
+@dataclass(frozen=True, eq=False)
+class Memberships(Grouping):
+    """All its columns draw on one set of levels. Encodings have a column for each."""
+
+    weights: Sequence[Node]
+    is_scaled: bool
+
+    @property
+    def label(self) -> str:
+        return f"mm({', '.join(map(str, self.nodes))})"
+
+    def encode(self, table: Table) -> Encoded:
+        encoded = self.encode_factor(pooled(self.nodes, table))
+        return {name: values.reshape(len(self.nodes), -1).T for name, values in encoded.items()}
+
+    def shares(self, table: Table) -> Array:
+        weights = np.ones((len(table), len(self.nodes)))
+        if self.weights:
+            weights = np.column_stack([numeric_column(node, table) for node in self.weights])
+        if not self.is_scaled:
+            return weights
+        is_bad = (weights.min(axis=1, initial=0) < 0) | (weights.sum(axis=1) == 0)
+        table.refuse(
+            is_bad, f"The weights of {self.label} are negative or all zero", "Correct them."
+        )
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def pooled(nodes: Sequence[Node], table: Table) -> pd.Categorical:
+    factors = [combined([node], table) for node in nodes]
+    labels = [np.array(labels_of(factor.categories), object)[factor.codes] for factor in factors]
+    return text_factor(np.concatenate(labels))
+
+
+@dataclass(frozen=True, eq=False)
+class MemberTerm(GroupTerm):
+    template = "terms/membership"
+    is_plain = False
+
+    @property
+    def grouping(self) -> Memberships:
+        assert isinstance(self.block.grouping, Memberships)
+        return self.block.grouping
+
+    @property
+    def column_nodes(self) -> Sequence[Node]:
+        return [*super().column_nodes, *self.grouping.weights]
+
+    def encode_columns(self, table: Table) -> Encoded:
+        return super().encode_columns(table) | {"shares": self.grouping.shares(table)}
+
+    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+        members = zip(encoded["shares"].T, encoded["index"].T, encoded["key"].T, strict=True)
+        parts = [
+            share[:, None]
+            * GroupTerm.contribution(self, encoded | {"index": index, "key": key}, draws, seed)
+            for share, index, key in members
+        ]
+        return np.asarray(np.sum(parts, axis=0))
+
+    def loadings(self, encoded: Encoded, draws: Draws) -> Array:
+        """A row's groups are taken to be distinct."""
+        return np.asarray(
+            super().loadings(encoded, draws) * np.linalg.norm(encoded["shares"], axis=1)[:, None]
+        )
+
+    def addends(self, write: Notation) -> list[str]:
+        return [write.call("weighted_sum", addend) for addend in super().addends(write)]
+
+
+@grouping_kind("mm", MemberTerm)
+def memberships(call: Call, context: Context) -> Grouping:
+    options = Call(call.place, "mm", (), call.keywords).bind("weights", "scale", required=0)
+    weights = options.get("weights")
+    is_matrix = isinstance(weights, Call) and weights.function == "cbind"
+    if len(call.arguments) < 2 or (
+        weights and not (is_matrix and len(weights.children) == len(call.arguments))
+    ):
+        raise call.error(
+            "Write mm(g1, g2), or with a weight for each mm(g1, g2, weights = cbind(w1, w2))."
+        )
+    is_scaled = "scale" not in options or Site(call, context.table).flag(
+        "scale", constant(options["scale"])
+    )
+    levels = Levels.observed(pooled(call.arguments, context.table))
+    return Memberships(call.arguments, levels, weights.children if weights else (), is_scaled)

@@ -1,0 +1,129 @@
+"""What smooths, Gaussian processes and shrinkage priors share: normal coefficients whose scales
+follow from a few further parameters.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.evaluate import constant
+from formulastan.design.matrix import Variable, predictor_levels, value_of
+from formulastan.design.table import Table
+from formulastan.formula.nodes import Call, Node
+from formulastan.notation import Notation
+from formulastan.parameters import Dimension, Draws, Parameter, Size
+from formulastan.priors.prior import Prior
+from formulastan.symbolic import Value
+from formulastan.terms.base import Context, Term
+
+# Gives a parameter's value, or a named vector of constants, as an array or as Stan code.
+ValueOf = Callable[[Parameter], Value]
+Constants = Callable[[str, Array], Value]
+
+
+class Penalized(Term):
+    """coefficients ~ normal(0, scales), and the term adds columns @ coefficients."""
+
+    coefficients: Parameter
+    template = "terms/penalized"
+
+    def scales(self, value: ValueOf, constants: Constants) -> Value:
+        raise NotImplementedError
+
+    def scale_draws(self, draws: Draws) -> Array:
+        return np.asarray(self.scales(draws.__getitem__, lambda _, values: values[:, None]))
+
+    def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        scales = self.scale_draws(draws)
+        shape = (*self.coefficients.shape, scales.shape[-1])
+        return {self.coefficients: scales * rng.standard_normal(shape)}
+
+    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+        return np.asarray(
+            encoded["X"] @ draws[self.coefficients].reshape(encoded["X"].shape[1], -1)
+        )
+
+    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
+        return self.coefficients, encoded["X"]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where a curve applies: to every row, to one level of `by`, or in proportion to it."""
+
+    by: Variable | None
+
+    @classmethod
+    def all_of(cls, node: Node | None, context: Context) -> list["Part"]:
+        if node is None:
+            return [cls(None)]
+        value = value_of(node, context.table)
+        if value.dtype == float:
+            if value.ndim > 1:
+                raise node.error("by must be one column.")
+            return [cls(Variable(node, str(node), None, range(1)))]
+        levels = predictor_levels(node, value)
+        return [cls(Variable(node, str(node), levels, range(n, n + 1))) for n in range(len(levels))]
+
+    @property
+    def is_proportional(self) -> bool:
+        return self.by is not None and self.by.levels is None
+
+    @property
+    def suffix(self) -> str:
+        return "" if self.by is None else f":{self.by.labels[0]}"
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [] if self.by is None else [self.by.node]
+
+    def multiplier(self, table: Table) -> Array:
+        ones = np.ones((len(table), 1))
+        return ones if self.by is None else ones * self.by.encode(table)[0][:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Curve(Penalized):
+    """A function of one or two columns, as a weighted sum of basis functions."""
+
+    name: str
+    inputs: Sequence[Node]
+    part: Part
+    coefficients: Parameter
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return [*self.inputs, *self.part.nodes]
+
+    def addends(self, write: Notation) -> list[str]:
+        return [write.in_row(self.name)]
+
+
+def curve_name(call: Call, inputs: Sequence[Node], part: Part) -> str:
+    return f"{call.function}({', '.join(map(str, inputs))}){part.suffix}"
+
+
+def basis_weights(name: str, count: int, step: Any, context: Context) -> Parameter:
+    label, stem = context.label(name), context.stem_with(name)
+    context.priors.refuse(label, f"Give one to its size, 'sds({label})' or 'sdgp({label})'.")
+    numbers = Dimension(f"{label} basis", tuple(str(number + 1) for number in range(count)))
+    size = Size("K", stem, count, f"basis functions of {label}")
+    return Parameter("w", stem, "effects", (label,), size=size, step=step, dimension=numbers)
+
+
+def positive(
+    role: str, name: str, default: Prior, guess: float, context: Context, term: str
+) -> Parameter:
+    """A curve's own parameter, such as sds(s(x)), in the class of that name."""
+    keys = [f"{role}({key})" for key in context.keys(name, term)]
+    prior = context.priors.choose(keys, [context.prefix + role], default, (0, np.inf))
+    return Parameter(role, context.stem_with(name), "real", (keys[0],), (prior,), guess=guess)
+
+
+def options_of(call: Call, defaults: dict[str, Any]) -> dict[str, Any]:
+    """The named arguments: constants, but for `by`, which stays an expression."""
+    given = Call(call.place, call.function, (), call.keywords).bind(*defaults, required=0)
+    return defaults | {k: node if k == "by" else constant(node) for k, node in given.items()}

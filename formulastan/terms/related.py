@@ -1,0 +1,61 @@
+"""`(x | gr(g, cov = A))`: groups whose effects have a known covariance, as in a pedigree.
+
+The levels are all of A's, so a relative that has no rows is predicted from those that do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.grouping import Grouping, combined
+from formulastan.design.levels import Levels
+from formulastan.design.table import Table
+from formulastan.formula.nodes import Call, Name
+from formulastan.parameters import Draws
+from formulastan.terms.base import Context
+from formulastan.terms.group import GroupTerm, grouping_kind
+
+
+@dataclass(frozen=True, eq=False)
+class Relatives(Grouping):
+    name: str
+    variances: Array
+
+    def encode(self, table: Table) -> Encoded:
+        encoded = super().encode(table)
+        problem = f"{self.label} has a level that {self.name} lacks"
+        advice = f"Add it to {self.name}, as a row and a column."
+        table.refuse(
+            encoded["index"] >= len(self.levels), problem, advice, combined(self.nodes, table)
+        )
+        return encoded
+
+
+@dataclass(frozen=True, eq=False)
+class RelatedTerm(GroupTerm):
+    is_plain = False
+
+    def loadings(self, encoded: Encoded, draws: Draws) -> Array:
+        assert isinstance(self.block.grouping, Relatives)
+        return np.asarray(
+            super().loadings(encoded, draws) * np.sqrt(self.block.grouping.variances.mean())
+        )
+
+
+@grouping_kind("gr", RelatedTerm)
+def relatives(call: Call, context: Context) -> Grouping:
+    given = call.bind("g", "cov", required=2)
+    name = given["cov"].name if isinstance(given["cov"], Name) else ""
+    if len(call.arguments) != 1 or name not in context.matrices:
+        raise given["cov"].error(
+            f'Write gr(g, cov = A), and pass the matrix as data2={{"{name or "A"}": matrix}}.'
+        )
+    labels, matrix = context.matrices[name]
+    try:
+        factor = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise given["cov"].error(
+            f"{name} is not positive definite, so it is no covariance."
+        ) from None
+    return Relatives((given["g"],), Levels(tuple(labels)), name, np.diag(matrix), mixing=factor)

@@ -1,0 +1,44 @@
+"""`cs(x)`: in an ordinal model, a slope for each threshold. Each has a predictor of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from formulastan.families.base import Family
+from formulastan.formula.algebra import Expansion, expand
+from formulastan.formula.nodes import Call
+from formulastan.terms.base import SPECIFIC, Context, Term, term_kind
+from formulastan.terms.predictor import Predictor, build_predictor, calls_of, is_special
+
+
+@term_kind("cs")
+def refuse_elsewhere(call: Call, context: Context) -> Sequence[Term]:
+    raise call.error(
+        'cs() belongs in the main formula of family "sratio", "cratio" or "acat". '
+        "In a cumulative model it could put the thresholds out of order."
+    )
+
+
+def split_specific(
+    expansion: Expansion, family: Family, context: Context
+) -> tuple[Expansion, list[Predictor]]:
+    """What is left of the main formula, and the thresholds' predictors."""
+    calls = calls_of("cs", expansion)
+    if not calls or not family.thresholds or family.has_ordered_thresholds:
+        return expansion, []
+    terms = tuple(
+        dict.fromkeys(term for call in calls for term in expand(call.bind("x")["x"]).terms)
+    )
+    if not terms or any(is_special(node) for term in terms for node in term):
+        raise calls[0].error("cs() takes plain predictors, as in cs(x) or cs(x + f).")
+    if shared := [term for term in terms if term in expansion.terms]:
+        raise shared[0][0].error("This is inside cs() and outside it too. Keep one.")
+    rest = tuple(term for term in expansion.terms if term[0] not in calls or len(term) > 1)
+    return replace(expansion, terms=rest), [
+        build_predictor(
+            Expansion(True, terms),
+            replace(context, target=SPECIFIC, category=name),
+            family.link,
+            True,
+        )
+        for name in family.thresholds
+    ]
