@@ -169,7 +169,7 @@ def simulated(rows=300):
 TRUE_CURVES = {
     "s(u)": lambda d: np.sin(6 * d.u),
     "s(u, bs = 'cc', knots = c(0, 1))": lambda d: np.cos(2 * np.pi * d.u) ** 3,
-    "hit + s(u, by = hit)": lambda d: np.where(d.hit, np.sin(6 * d.u), d.u),
+    "hit + s(u, by = hit)": lambda d: np.sin(6 * d.u).where(d.hit, d.u),
     "s(u, by = x)": lambda d: d.x * np.sin(3 * d.u),
     "t2(u, v)": lambda d: np.sin(3 * d.u) * np.cos(4 * d.v),
     "gp(u)": lambda d: np.sin(9 * d.u),
@@ -178,7 +178,12 @@ TRUE_CURVES = {
 }
 
 
-@pytest.mark.parametrize("term", TRUE_CURVES)
+LARGE_BASES = {"gp(u, cov = 'matern52')", "gp(u, v)"}
+
+
+@pytest.mark.parametrize(
+    "term", [pytest.param(t, marks=[pytest.mark.slow] * (t in LARGE_BASES)) for t in TRUE_CURVES]
+)
 def test_a_true_curve_is_recovered(term):
     data = simulated()
     truth = TRUE_CURVES[term](data)

@@ -198,7 +198,8 @@ def test_a_long_sum_is_no_deep_tree():
 
 NAMES = ["x", "z", "f", "g", "b", "k", "0", "1", "2", "0.5", "'a'", "TRUE", "NULL", ".", "c(1, 2)"]
 FUNCTIONS = """
-I log poly bs ns scale factor relevel ifelse offset mean round pmax c cbind s t2 gp mo me ar mm gr cs
+I log poly bs ns scale factor relevel ifelse offset mean round pmax c cbind
+s t2 gp mo me ar mm gr cs
 """.split()
 OPERATORS = ["+", "-", "*", ":", "/", "^", "|", "||", "%in%", "==", ">", "&", "%%"]
 EXPRESSIONS = st.recursive(

@@ -74,5 +74,5 @@ def test_equations():
 
 
 def test_latex_escapes_the_users_text(fit):
-    assert r"\text{price (\$) in \$}" in fit.model.equations().latex
+    assert r"\text{`price (\$) in \$`}" in fit.model.equations().latex
     assert r"town\_\&\_city" in fit.model.equations().latex

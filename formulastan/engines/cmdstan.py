@@ -66,7 +66,7 @@ def steps(job: Job, chain: int) -> list[list[str]]:
         return f"""
             id={chain + 1} random seed={job.seed} data file=data.json init=start{chain}.json
             output file={output} refresh={refresh} sig_figs={job.significant_figures}
-            num_threads={job.threads} method={method}""".split()
+            num_threads={job.threads} method={method.strip()}""".split()
 
     if sampler.algorithm == "laplace":
         find_mode = step("optimize jacobian=1", "mode.csv")

@@ -123,6 +123,7 @@ class Family:
     is_smooth: ClassVar[bool] = True  # whether the density has second derivatives
     has_intercept: ClassVar[bool] = True  # or else thresholds take its place
     has_ordered_thresholds: ClassVar[bool] = False
+    has_spike: ClassVar[bool] = False
     is_one_of_categories: ClassVar[bool] = False
     is_multivariate: ClassVar[bool] = False
 
@@ -188,6 +189,10 @@ class Family:
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         raise NotImplementedError
+
+    def logcdf_without_spike(self, y: Value, theta: Theta) -> Value:
+        """For intervals above a spike at zero, whose weight would swamp their difference."""
+        return self.logcdf(y, theta)
 
     def sample(self, theta: Theta, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         raise NotImplementedError

@@ -121,15 +121,15 @@ class Student(Symmetric):
 
 TAIL_NODES, TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(12)
 SKEW_NORMAL_CDF = f"""
-// Far in the short tail Owen's T cancels, so there the density is integrated (Gauss-Laguerre).
+// Far to the left Owen's T cancels or underflows, so there the density is integrated.
 real std_skew_normal_log_below(real z, real alpha) {{
-if (z > 0 || alpha * z > -3) {{
-return z > 0 || alpha >= 0 ? log(erfc(-z / sqrt2()) / 2 - 2 * owens_t(z, alpha))
-: log_sum_exp(std_normal_lcdf(z), log(2 * owens_t(z, -alpha)));
+if (z * fmax(alpha, 0.5) > -3) {{
+return log(erfc(-z / sqrt2()) / 2 - 2 * owens_t(z, alpha));
 }}
+// Gauss-Laguerre quadrature
 vector[12] node = [{", ".join(f"{node:.12g}" for node in TAIL_NODES)}]';
 vector[12] log_term = [{", ".join(f"{term:.12g}" for term in np.log(TAIL_WEIGHTS) + TAIL_NODES)}]';
-real rate = -z * (1 + square(alpha));
+real rate = -z * (1 + square(fmax(alpha, 0)));
 for (i in 1:12) {{
 real t = z - node[i] / rate;
 log_term[i] += std_normal_lpdf(t) + std_normal_lcdf(alpha * t);
@@ -141,8 +141,8 @@ return log_sum_exp(log_term) + log(2 / rate);
 def skew_normal_log_below(z: Array, alpha: Array) -> Array:
     z, alpha = np.broadcast_arrays(z, alpha)
     result = np.array(np.log(special.ndtr(z) - 2 * special.owens_t(z, alpha)))
-    short = (z <= 0) & (alpha * z <= -3)
-    rate = -z[short] * (1 + alpha[short] ** 2)
+    short = z * np.maximum(alpha, 0.5) <= -3
+    rate = -z[short] * (1 + np.maximum(alpha[short], 0) ** 2)
     t = z[short] - TAIL_NODES[:, None] / rate
     terms = log_normal_pdf(t) + special.log_ndtr(alpha[short] * t)
     terms += (np.log(TAIL_WEIGHTS) + TAIL_NODES)[:, None]

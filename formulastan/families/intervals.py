@@ -35,11 +35,11 @@ def log_between(family: Family, lower: Array, upper: Array, theta: Theta) -> Arr
         result[rows] = family.logccdf(lower[rows], theta_of_rows(theta, rows))
     if (rows := has_lower & has_upper).any():
         low, high, part = lower[rows], upper[rows], theta_of_rows(theta, rows)
-        below = family.logcdf(low, part)
+        below, above = family.logcdf_without_spike(low, part), family.logccdf(low, part)
         result[rows] = np.where(
-            below < np.log(0.5),
-            log_diff_exp(family.logcdf(high, part), below),
-            log_diff_exp(family.logccdf(low, part), family.logccdf(high, part)),
+            below < above,
+            log_diff_exp(family.logcdf_without_spike(high, part), below),
+            log_diff_exp(above, family.logccdf(high, part)),
         )
     return result
 

@@ -18,6 +18,7 @@ from formulastan.symbolic import Code, Value, call, log1m, log1m_exp, where
 class ExtraZeros(Family):
     base_family: ClassVar[type[Family]]
     zero: ClassVar[str]  # the name of the extra zeros' probability
+    has_spike = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -49,6 +50,10 @@ class ExtraZeros(Family):
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         return where(y == 0, self.log_zero(theta), log1m_exp(self.logccdf_above_zero(y, theta)))
+
+    def logcdf_without_spike(self, y: Value, theta: Theta) -> Value:
+        below = self.log_scale(theta) + self.base.logcdf(y, theta)
+        return below if self.support.is_discrete else where(y == 0, -np.inf, below)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         if self.support.is_discrete:

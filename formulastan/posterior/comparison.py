@@ -32,8 +32,8 @@ def relative_ess(posterior: Posterior) -> float:
 def check_independent_rows(spec: ModelSpec) -> None:
     if spec.autoregression:
         raise OptionError(
-            f"With {spec.autoregression.call}, the rows depend on each other and cannot be left out "
-            "one by one. Fit the earlier times, and pass the later ones to prediction_error()."
+            f"With {spec.autoregression.call}, the rows depend on each other and cannot be left "
+            "out one by one. Fit the earlier times, and pass the later ones to prediction_error()."
         )
 
 

@@ -25,7 +25,8 @@ def unquoted(key: str) -> str:
 
 def as_in_formula(label: str) -> list[str]:
     """A name that needs backticks in a formula may keep them in a key."""
-    return [] if PLAIN_NAME.fullmatch(label) or LABEL_SYNTAX.search(label) else [f"`{label}`"]
+    is_bare = PLAIN_NAME.fullmatch(label) or LABEL_SYNTAX.search(label) or "`" in label
+    return [] if is_bare else [f"`{label}`"]
 
 
 class PriorBook:

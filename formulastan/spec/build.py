@@ -21,7 +21,7 @@ from formulastan.parameters import Centering, Parameter, Size
 from formulastan.priors.book import PriorBook
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import WIDTH
-from formulastan.spec.checks import check_flat_priors, check_labels
+from formulastan.spec.checks import check_flat_priors, check_labels, check_rows
 from formulastan.spec.defaults import location_anchor, parameter_anchor, summarise
 from formulastan.spec.formulas import Formulas, read_formulas
 from formulastan.spec.model_spec import ModelSpec
@@ -128,6 +128,7 @@ def build_spec(
         values,
         len(frame) - len(table),
     )
+    check_rows(spec)
     check_labels(spec)
     context.priors.finish()
     check_flat_priors(spec)

@@ -10,6 +10,11 @@ from formulastan.terms.intercept import Intercept
 from formulastan.terms.slopes import Slopes
 
 
+def check_rows(spec: ModelSpec) -> None:
+    """Encoding refuses bad rows, which should not wait until the fit."""
+    _ = spec.rows
+
+
 def check_labels(spec: ModelSpec) -> None:
     counts = Counter(label for parameter in spec.parameters for label in parameter.labels)
     if not counts:

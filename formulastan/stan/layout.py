@@ -49,7 +49,7 @@ def best_break(code: str, room: int) -> int | None:
     choices, nesting = [], 0
     for position, character in enumerate(code[:room]):
         nesting += (character in "([") - (character in ")]")
-        if character == " " and position > room // 3:
+        if character == " " and position > 8:
             following = code[position + 1 :].partition(" ")[0]
             if code[position - 1] in ",|" or following in ("+", "-", "?", ":", "=", "*", "/", "&&"):
                 choices.append((-nesting + 0.5 * (following not in "*/="), position))

@@ -23,7 +23,7 @@ mode root P M shift origin stan Eigen std
 # The endings of Stan's and our own functions, and names that C++ may define as macros.
 UNUSABLE = re.compile(
     r".*_(lu?p[dm]f|l?c?cdf|rng|lp|log_(odds|sum|below|slope|density)|jacobian|by_group|squares)"
-    r"|monotonic_heights|implied_true_values|carried_over"
+    r"|monotonic_heights|implied_true_values|carried_over|stabilized_spread|standardized_weights"
     r"|[A-Z][A-Z0-9_]+"
 )
 RESERVED = frozenset(KEYWORDS.split())

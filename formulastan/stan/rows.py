@@ -164,7 +164,13 @@ class RowView:
             for predictor in self.spec.predictors
         ]
         constants = {name: self.constant(name) for name in self.spec.constants}
-        return self.spec.theta(etas, constants, lambda key: self.value(key, at))
+
+        def value(key: str) -> Code | None:
+            # Several counts carry their own total, so only a new draw needs to be told it.
+            is_implied = key == "trials" and self.spec.family.is_multivariate and not self.is_new
+            return None if is_implied else self.value(key, at)
+
+        return self.spec.theta(etas, constants, value)
 
     # The likelihood
 
@@ -197,12 +203,16 @@ class RowView:
         """log P(lower < y <= upper) in row n."""
         family = self.spec.family
         types = family.input_types
-        passed = ", ".join(types)
+        tails = {"log_below": family.logcdf, "log_above": family.logccdf}
+        below = "spikeless_log_below" if family.has_spike else "log_below"
+        tails.setdefault(below, family.logcdf_without_spike)
         definitions = [
-            *family.define("log_below", "real", {"y": "real"}, family.logcdf),
-            *family.define("log_above", "real", {"y": "real"}, family.logccdf),
-            INTERVAL.format(passed=passed, declared=", ".join(f"{types[n]} {n}" for n in types)),
+            text
+            for name, tail in tails.items()
+            for text in family.define(name, "real", {"y": "real"}, tail)
         ]
+        declared = ", ".join(f"{kind} {name}" for name, kind in types.items())
+        definitions.append(INTERVAL.format(passed=", ".join(types), declared=declared, below=below))
         ends = self.value(lower, "n"), self.value(upper, "n")
         inputs = family.inputs(self.theta("n"))
         return symbolic.call("log_between", *ends, *inputs, definitions=definitions)
@@ -253,11 +263,12 @@ return is_inf(high) ? 0 : log_below(high, {passed});
 if (is_inf(high)) {{
 return log_above(low, {passed});
 }}
-real below = log_below(low, {passed});
-if (below < -log2()) {{
-return log_diff_exp(log_below(high, {passed}), below);
+real below = {below}(low, {passed});
+real above = log_above(low, {passed});
+if (below < above) {{
+return is_inf(below) ? {below}(high, {passed}) : log_diff_exp({below}(high, {passed}), below);
 }}
-return log_diff_exp(log_above(low, {passed}), log_above(high, {passed}));
+return log_diff_exp(above, log_above(high, {passed}));
 }}"""
 
 TRUNCATED_DRAW = """

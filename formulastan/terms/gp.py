@@ -85,7 +85,8 @@ class GaussianProcess(Curve):
             x = numeric_column(node, table)
             table.refuse(
                 np.abs(x - middle) >= half,
-                f"{node} is beyond the boundary of {self.name}, {middle - half:.4g} to {middle + half:.4g},",
+                f"{node} is beyond the boundary of {self.name}, "
+                f"{middle - half:.4g} to {middle + half:.4g},",
                 f"Refit with c above {self.c:.3g} to predict that far.",
                 x,
             )
@@ -121,11 +122,11 @@ class GaussianProcess(Curve):
         for parameter, half in zip(self.lengths, self.half_ranges, strict=True):
             length = float(np.median(draws[parameter])) / half
             c = max(self.c, math.ceil(10 * kernel.reach * length) / 10)
-            k = math.ceil(kernel.detail * c / length)
+            k = math.ceil(max(kernel.detail / length, self.k / self.c) * c - 1e-9)
             if c > self.c or k > self.k:
                 found.append(
-                    f"The basis of {self.name} does not suit the fitted {parameter.labels[0]}. Refit "
-                    f"with c = {c:.3g} and k = {max(k, math.ceil(self.k * c / self.c))} or more."
+                    f"The basis of {self.name} does not suit the fitted {parameter.labels[0]}. "
+                    f"Refit with c = {c:.3g} and k = {k} or more."
                 )
         return found
 

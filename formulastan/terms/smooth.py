@@ -248,7 +248,8 @@ def part_terms(
             by_wiggling.setdefault(wiggling, []).append(product)
     terms: list[Term] = []
     for wiggling, products in sorted(by_wiggling.items(), key=lambda item: len(item[0])):
-        own = f"{name}[{':'.join(map(str, wiggling))}]" if len(inputs) > 1 else name
+        bends = ":".join(f"s({node})" for node in wiggling)
+        own = f"{name}[{bends}]" if len(inputs) > 1 else name
         columns = Columns(margins, products, part).learned(
             table, f"{call} {own} {len(wiggling)}", bool(wiggling)
         )

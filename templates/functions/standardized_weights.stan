@@ -1,8 +1,7 @@
-// Weights ~ normal(0, scale), as a function of z. Adds their prior and the Jacobian to the target.
+// Weights ~ normal(0, scale), as a function of z; then the log of their prior times the Jacobian.
 // If the data add exactly this information and score, z is standard normal whatever the scales are.
-vector standardized_weights_lp(vector z, vector scale, matrix information, vector score) {
+vector standardized_weights(vector z, vector scale, matrix information, vector score) {
   matrix[rows(z), rows(z)] C = cholesky_decompose(add_diag((scale * scale') .* information, 1));
   vector[rows(z)] w = mdivide_right_tri_low((mdivide_left_tri_low(C, scale .* score) + z)', C)';
-  target += -sum(log(diagonal(C))) - dot_self(w) / 2;
-  return scale .* w;
+  return append_row(scale .* w, -sum(log(diagonal(C))) - dot_self(w) / 2);
 }

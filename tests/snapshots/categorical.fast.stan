@@ -1,0 +1,70 @@
+// rank ~ x
+// Family: categorical, logit link; the baseline is W
+//
+// This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
+// - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+// - Stan's fused `_glm` density.
+data {
+  // Sizes
+  int<lower=1> P;  // whitened parameters: 6
+  int<lower=0> K;  // slopes (x): 1
+  int<lower=0> N;  // rows: 40
+
+  // Observations
+  vector[K] X_mean;  // each column's mean
+  array[N] int<lower=1> rank;  // 1 = W, 2 = X, 3 = Y, 4 = Z
+  matrix[N, K] X;  // predictors
+
+  // Priors
+  real Intercept_X_df, Intercept_X_location, Intercept_X_scale;  // 3; 0; 2.5
+  vector[K] b_X_location, b_X_scale;  // 0; 2.688
+  real Intercept_Y_df, Intercept_Y_location, Intercept_Y_scale;  // 3; 0; 2.5
+  vector[K] b_Y_location, b_Y_scale;  // 0; 2.688
+  real Intercept_Z_df, Intercept_Z_location, Intercept_Z_scale;  // 3; 0; 2.5
+  vector[K] b_Z_location, b_Z_scale;  // 0; 2.688
+
+  // Computed beforehand
+  vector[P] mode;  // of a normal approximation to the posterior
+  matrix[P, P] root;  // Cholesky factor of its covariance
+}
+transformed data {
+  matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
+}
+parameters {
+  vector[P] raw;
+}
+transformed parameters {
+  real Intercept_X_centered;
+  real Intercept_Y_centered;
+  real Intercept_Z_centered;
+  vector[K] b_X;
+  vector[K] b_Y;
+  vector[K] b_Z;
+  {
+    vector[P] free = mode + root * raw;
+    Intercept_X_centered = free[1];
+    Intercept_Y_centered = free[2];
+    Intercept_Z_centered = free[3];
+    b_X = segment(free, 4, K);
+    b_Y = segment(free, 4 + K, K);
+    b_Z = segment(free, 4 + K + K, K);
+  }
+  real Intercept_X = Intercept_X_centered - dot_product(X_mean, b_X);
+  real Intercept_Y = Intercept_Y_centered - dot_product(X_mean, b_Y);
+  real Intercept_Z = Intercept_Z_centered - dot_product(X_mean, b_Z);
+}
+model {
+  // student_t(3, 0, 2.5)
+  Intercept_X_centered ~ student_t(Intercept_X_df, Intercept_X_location, Intercept_X_scale);
+  b_X ~ normal(b_X_location, b_X_scale);  // normal(0, 2.688)
+  // student_t(3, 0, 2.5)
+  Intercept_Y_centered ~ student_t(Intercept_Y_df, Intercept_Y_location, Intercept_Y_scale);
+  b_Y ~ normal(b_Y_location, b_Y_scale);  // normal(0, 2.688)
+  // student_t(3, 0, 2.5)
+  Intercept_Z_centered ~ student_t(Intercept_Z_df, Intercept_Z_location, Intercept_Z_scale);
+  b_Z ~ normal(b_Z_location, b_Z_scale);  // normal(0, 2.688)
+
+  rank ~ categorical_logit_glm(X_centered,
+      [0, Intercept_X_centered, Intercept_Y_centered, Intercept_Z_centered]',
+      append_col(append_col(append_col(zeros_vector(rows(b_X)), b_X), b_Y), b_Z));
+}

@@ -1,0 +1,151 @@
+// count ~ x + (x + z | g)
+// Family: poisson, log link
+//
+// This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
+// - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+// - Standardized effects of g: sampled as `z`, their deviation from what the other parameters
+// predict.
+// - Stabilized spreads: sampled on a scale where they are nearly normal.
+// - Stan's fused `_glm` density.
+functions {
+  // A positive spread: linear in `raw` below the noise, and exponential above it.
+  vector stabilized_spread(vector raw, vector noise, vector scale, vector center) {
+    return noise .* sinh(scale .* log1p_exp(center + raw));
+  }
+
+  // The log Jacobian of `stabilized_spread`, up to a constant.
+  real stabilized_log_slope(vector raw, vector scale, vector center) {
+    vector[rows(raw)] x = center + raw;
+    vector[rows(raw)] softplus = log1p_exp(x);
+    return sum(log(cosh(scale .* softplus)) + x - softplus);
+  }
+
+  // The Cholesky factors of I + A, for all levels at once: A[a, b] has one entry for each
+  // level.
+  array[,] vector cholesky_by_group(array[,] vector A) {
+    array[size(A), size(A)] vector[rows(A[1, 1])] C = A;
+    for (a in 1:size(A)) {
+      for (b in 1:a) {
+        for (m in 1:(b - 1)) {
+          C[a, b] = C[a, b] - C[a, m] .* C[b, m];
+        }
+        if (a == b) {
+          C[a, a] = sqrt(1 + C[a, a]);
+        } else {
+          C[a, b] = C[a, b] ./ C[b, b];
+        }
+      }
+    }
+    return C;
+  }
+
+  // Solves C x = y for all levels at once, where C is lower triangular and y has a row per
+  // level.
+  array[] vector solve_by_group(array[,] vector C, matrix y) {
+    array[cols(y)] vector[rows(y)] x;
+    for (a in 1:cols(y)) {
+      vector[rows(y)] rest = col(y, a);
+      for (b in 1:(a - 1)) {
+        rest -= C[a, b] .* x[b];
+      }
+      x[a] = rest ./ C[a, a];
+    }
+    return x;
+  }
+
+  // Each level's effects u = L w with w ~ std_normal(), as a function of z. Adds their prior
+  // and the Jacobian to the target.
+  // If the data add exactly this information and score, z is standard normal whatever L is.
+  matrix standardized_joint_effects_lp(matrix z, matrix L, matrix information, vector score) {
+    int J = rows(z);
+    int K = cols(z);
+    array[K, K] vector[J] C;
+    for (a in 1:K) {
+      for (b in 1:a) {
+        C[a, b] = information * to_vector(col(L, a) * col(L, b)');
+      }
+    }
+    C = cholesky_by_group(C);
+    array[K] vector[J] x = solve_by_group(C, to_matrix(score, J, K) * L);
+    matrix[J, K] w;
+    for (i in 1:K) {
+      int a = K + 1 - i;
+      vector[J] rest = x[a] + col(z, a);
+      for (b in (a + 1):K) {
+        rest -= C[b, a] .* col(w, b);
+      }
+      w[:, a] = rest ./ C[a, a];
+      target += -sum(log(C[a, a]));
+    }
+    target += -dot_self(to_vector(w)) / 2;
+    return w * L';
+  }
+}
+data {
+  // Sizes
+  int<lower=1> P;  // whitened parameters: 2
+  int<lower=0> J_g;  // levels of g: 5
+  int<lower=0> K;  // slopes (x): 1
+  int<lower=0> N;  // rows: 40
+
+  // Observations
+  vector[K] X_mean;  // each column's mean
+  array[N] int<lower=0> count;
+  matrix[N, K] X;  // predictors
+  array[N] int<lower=1, upper=J_g> g;
+  vector[N] x;
+  vector[N] z;
+
+  // Priors
+  real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.107; 2.5
+  vector[K] b_location, b_scale;  // 0; 2.688
+  vector[3] sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 2.551, 2.731, 3.459
+  real L_g_eta;  // 2
+
+  // Computed beforehand
+  vector[P] mode;  // of a normal approximation to the posterior
+  matrix[P, P] root;  // Cholesky factor of its covariance
+  vector[3] sd_g_raw_noise;
+  vector[3] sd_g_raw_scale;
+  vector[3] sd_g_raw_center;
+  vector[3 * J_g] pull_g;  // the data's pull on each effect
+  matrix[3 * J_g, P] drag_g;  // how it changes with raw
+  matrix[J_g, 9] information_g;  // the data's precision for each level
+}
+transformed data {
+  matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
+}
+parameters {
+  vector[P] raw;
+  vector[3] sd_g_raw;
+  cholesky_factor_corr[3] L_g;  // Cholesky factor of the correlations
+  matrix[J_g, 3] z_g;  // standardized effects
+}
+transformed parameters {
+  real Intercept_centered;
+  vector[K] b;
+  {
+    vector[P] free = mode + root * raw;
+    Intercept_centered = free[1];
+    b = segment(free, 2, K);
+  }
+  vector[3] sd_g = stabilized_spread(sd_g_raw, sd_g_raw_noise, sd_g_raw_scale, sd_g_raw_center);
+  real Intercept = Intercept_centered - dot_product(X_mean, b);
+}
+model {
+  // student_t(3, 1.107, 2.5)
+  Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
+  b ~ normal(b_location, b_scale);  // normal(0, 2.688)
+  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);
+  // student_t(3, 0, 2.551), student_t(3, 0, 2.731) and 1 more
+  sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);
+  L_g ~ lkj_corr_cholesky(L_g_eta);  // lkj(2)
+  vector[3 * J_g] score_g = pull_g - drag_g * raw;
+  matrix[J_g, 3] u_g = standardized_joint_effects_lp(z_g, diag_pre_multiply(sd_g, L_g),
+      information_g, score_g);
+
+  vector[N] others = Intercept_centered + u_g[g, 1];
+  others += x .* u_g[g, 2];
+  others += z .* u_g[g, 3];
+  count ~ poisson_log_glm(X_centered, others, b);
+}

@@ -1,0 +1,68 @@
+// y ~ x + f + z
+// Family: gaussian, identity link
+//
+// This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
+// - Sufficient statistics: a QR factorisation reduces the rows to one for each coefficient.
+// - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+functions {
+  // The normal log density of `count` residuals with this sum of squares, up to a constant.
+  real normal_from_squares(real squares, real count, real sigma) {
+    return -count * log(sigma) - squares / (2 * square(sigma));
+  }
+}
+data {
+  // Sizes
+  int<lower=1> P;  // whitened parameters: 6
+  int<lower=0> K;  // slopes (x, f[lo], f[mid], z): 4
+  int<lower=1> K_all;  // coefficients
+  int<lower=1> N_reduced;
+  real<lower=0> N;  // rows: 40
+
+  // Observations
+  vector[K] X_mean;  // each column's mean
+
+  // Priors
+  real Intercept_location, Intercept_scale;  // 0; 2
+  int b_double_exponential_count;
+  array[b_double_exponential_count] int b_double_exponential;  // x
+  // 0; 1
+  vector[b_double_exponential_count] b_double_exponential_location, b_double_exponential_scale;
+  int b_normal_count;
+  array[b_normal_count] int b_normal;  // f[lo], f[mid]
+  vector[b_normal_count] b_normal_location, b_normal_scale;  // 0; 13.2, 12.43
+  real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
+
+  // Computed beforehand
+  vector[P] mode;  // of a normal approximation to the posterior
+  matrix[P, P] root;  // Cholesky factor of its covariance
+  vector[K_all] origin;  // coefficients at which the reduced y is a residual
+  vector[N_reduced] y_reduced;  // the same residual sum of squares as the rows
+  matrix[N_reduced, K_all] X_reduced;
+}
+parameters {
+  vector[P] raw;
+}
+transformed parameters {
+  real Intercept_centered;
+  real sigma;
+  vector[K] b;
+  {
+    vector[P] free = mode + root * raw;
+    Intercept_centered = free[1];
+    sigma = exp(free[2]);
+    b = segment(free, 3, K);
+  }
+  real Intercept = Intercept_centered - dot_product(X_mean, b);
+}
+model {
+  target += log(sigma);  // Jacobian
+  Intercept ~ logistic(Intercept_location, Intercept_scale);  // logistic(0, 2)
+  // double_exponential(0, 1)
+  b[b_double_exponential] ~ double_exponential(b_double_exponential_location,
+      b_double_exponential_scale);
+  b[b_normal] ~ normal(b_normal_location, b_normal_scale);  // normal(0, 13.2), normal(0, 12.43)
+  sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
+
+  vector[K_all] shift = append_row(Intercept_centered, b) - origin;
+  target += normal_from_squares(dot_self(y_reduced - X_reduced * shift), N, sigma);
+}
