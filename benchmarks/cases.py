@@ -173,7 +173,7 @@ CURVES = [
         priors={
             "Vm_Intercept": "normal(200, 50)",
             "Vm_b": "normal(0, 50)",
-            "K_Intercept": "normal(0.1, 0.05)",
+            "K_Intercept": "lognormal(-2.5, 1)",
         },
     ),
 ]

@@ -42,7 +42,7 @@ errors = pd.DataFrame(
 ).T
 print(errors)
 
-counties = {"county": ["CASS", "CROW WING", "FREEBORN"]}
+counties = {"county": ["CASS", "CROWWING", "FREEBORN"]}
 for name in ("unpooled", "partially pooled"):
     figure = fits[name].plot_effects("floor", panels=counties)
     figure.suptitle(name.capitalize())

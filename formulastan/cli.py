@@ -16,6 +16,7 @@ from formulastan.engines.run import ENGINES
 from formulastan.engines.toolchain import find_toolchain
 from formulastan.errors import FormulaStanError, FormulaStanWarning, OptionError
 from formulastan.files import read_table, write_csv
+from formulastan.formula.nodes import Dot, Name
 from formulastan.formula.parser import parse_statements
 from formulastan.posterior.prediction import KINDS
 from formulastan.sampling import ALGORITHMS
@@ -46,12 +47,10 @@ def model_of(options: argparse.Namespace) -> formulastan.Model:
             raise OptionError(f"--prior is given twice for {key!r}. Keep one.")
         priors[key] = text[cuts[-1] + 1 :]
     statements = parse_statements(options.formula)
-    names = {
-        name.name
-        for each in statements
-        for side in (each.left, each.right)
-        for name in side.names()
-    }
+    nodes = [
+        node for each in statements for side in (each.left, each.right) for node in side.walk()
+    ]
+    names = {"." if isinstance(n, Dot) else n.name for n in nodes if isinstance(n, Name | Dot)}
     data = read_table(options.data, names, options.decimal, options.encoding, options.sheet)
     return formulastan.Model(
         options.formula,

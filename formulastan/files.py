@@ -7,6 +7,7 @@ all of it reads as numbers in exactly one way; where it could be read in two, th
 import codecs
 import csv
 import io
+import itertools
 import re
 import sys
 from collections import Counter
@@ -24,12 +25,18 @@ from formulastan.errors import DataError, listing
 SEPARATORS = ",;\t|"
 LINES_TO_SEARCH = 50  # for the header
 MISSING_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "."]
-NUMBER = (
-    r"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{0} '  ]\d{{3}})+)(?:[{1}]\d*)?|[{1}]\d+)(?:[eE][-+]?\d+)?"
-)
-NUMBER_PATTERNS = {".": NUMBER.format(",", "."), ",": NUMBER.format(".", ",")}
+THOUSANDS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+NUMBER = r"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+)(?:[{1}]\d*)?|[{1}]\d+)(?:[eE][-+]?\d+)?"
+NUMBER_PATTERNS = {
+    ".": NUMBER.format("," + THOUSANDS, "."),
+    ",": NUMBER.format("." + THOUSANDS, ","),
+}
 EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?"
+OTHER_DATE = (
+    r"\d\d?[-/.]\d\d?[-/.](?:\d\d)?\d\d(?: .*)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
 
 
 def read_table(
@@ -40,7 +47,7 @@ def read_table(
     sheet: str | None = None,
     training: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """`names` are columns that the header should have. The index is the row's line in the file."""
+    """`names` are the columns to convert, with "." for all. The index is the row in the file."""
     try:
         content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
@@ -64,7 +71,10 @@ def read_table(
     table = below_header(cells, names)
     kinds = {} if training is None else {name: type_name(training[name]) for name in training}
     reader = ColumnReader(table, decimal, separator)
-    columns = [reader.read(column, kinds.get(str(name))) for name, column in table.items()]
+    columns = [
+        reader.read(column, kinds.get(str(name))) if name in names or "." in names else column
+        for name, column in table.items()
+    ]
     return pd.concat(columns, axis=1)
 
 
@@ -112,7 +122,8 @@ def text_cells(text: str, names: Collection[str]) -> tuple[pd.DataFrame, str]:
         raise DataError(
             f'A quotation mark (") in row {len(rows)} is never closed. Close or remove it.'
         )
-    return pd.DataFrame(rows, dtype=str), separator
+    columns = itertools.zip_longest(*rows)
+    return pd.DataFrame(dict(enumerate(columns)), dtype=object), separator
 
 
 def names_in(cells: Any, names: Collection[str]) -> int:
@@ -122,7 +133,7 @@ def names_in(cells: Any, names: Collection[str]) -> int:
 
 def below_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     widths = cells.notna().sum(axis=1)
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
     cells = cells[(cells != "").any(axis=1)]
     if cells.empty:
         raise DataError("The file holds no table.")
@@ -173,6 +184,11 @@ class ColumnReader:
                 known.str.replace("/", "-"), format="ISO8601", utc=True, errors="coerce"
             )
             return dates.reindex(cells.index) if dates.notna().all() else text
+        if known.str.fullmatch(f"{ISO_DATE}|{OTHER_DATE}").all():
+            raise DataError(
+                f"Column {cells.name!r} has dates such as {known.iloc[-1]!r}, whose day and month "
+                "could be read in more than one way. Save them as year-month-day: 2024-01-31."
+            )
         is_identifier = known.str.fullmatch(r"0\d+|\d{19,}").any()
         marks = [] if is_identifier else marks_of(known)
         if not marks:

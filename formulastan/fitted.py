@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulastan import crossvalidation
-from formulastan.errors import OptionError
+from formulastan.errors import FormulaError, OptionError, listing
 from formulastan.posterior import comparison, effects, labelled
 from formulastan.posterior.diagnostics import Diagnostics
 from formulastan.posterior.draws import Posterior
@@ -266,11 +266,18 @@ class Fit:
             options["priors"] = {key: text for key, text in merged.items() if text is not None}
         if options.get("family", model.family) != model.family:
             earlier |= {"link": None, "reference": None}
-        return fit(
-            formula or model.formula,
-            model._spec.table.frame if data is None else data,
-            **earlier | self._settings | options,
-        )
+        kept = model._spec.table.frame
+        try:
+            return fit(
+                formula or model.formula,
+                kept if data is None else data,
+                **earlier | self._settings | options,
+            )
+        except FormulaError as error:
+            if data is not None:
+                raise
+            hint = f"The fit kept only the columns {listing(kept, 20)}. For others, pass data."
+            raise FormulaError(f"{error}\n{hint}") from None
 
     def _page(self) -> tuple[dict[str, str], pd.DataFrame, list[str]]:
         facts = fit_facts(self._draws, bool(self._run.edit))

@@ -114,6 +114,10 @@ def test_files_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == EXPECTED
 
 
+def test_thousands(tmp_path):
+    assert read(tmp_path, "y;x\n1\u202f234,5;1.234.567\n") == {"y": [1234.5], "x": [1234567]}
+
+
 def test_excel_and_parquet(tmp_path):
     frame, book = pd.DataFrame(EXPECTED), io.BytesIO()
     frame.to_excel(book, index=False, startrow=2)
@@ -140,6 +144,7 @@ def test_what_is_ambiguous_needs_an_option(tmp_path, content, message, options, 
         (CLEAN + "1,5,2,a\n", "Row 5 has 4 cells"),
         (CLEAN + CLEAN, "repeats the header"),
         ("", "no table"),
+        ("y,x\n1,01/02/2024\n", "year-month-day"),
     ],
 )
 def test_broken_files(tmp_path, content, message):

@@ -51,7 +51,9 @@ def real_data(name):
 
 
 def reference(name):
-    return json.loads((TEST_DATA / "curves" / f"{name}.json").read_text())
+    found = json.loads((TEST_DATA / "curves" / f"{name}.json").read_text())
+    assert found["max_r_hat"] < 1.01
+    return found
 
 
 def normal(scale, *keys):
@@ -109,7 +111,7 @@ SAME_MODELS = {
     "nonlinear": (
         "rate ~ Vm * conc / (K + conc); Vm ~ state; K ~ 1",
         {
-            "priors": {"Vm_Intercept": "normal(200, 50)", "K_Intercept": "normal(0.1, 0.05)"}
+            "priors": {"Vm_Intercept": "normal(200, 50)", "K_Intercept": "lognormal(-2.5, 1)"}
             | normal(50, "Vm_b")
             | normal(30, "sigma")
         },
@@ -348,3 +350,13 @@ def test_forecasts_are_paths():
 def test_what_cannot_be_done_is_refused(formula, options, message):
     with pytest.raises(fs.FormulaStanError, match=message):
         fs.Model(formula, DATA, **options)
+
+
+def test_an_uncentred_measurement_keeps_its_slope():
+    near, far = (
+        quick_fit("y ~ me(x, 0.3)", DATA.assign(x=DATA.x + shift, y=DATA.z))
+        .summary()
+        .loc["me(x, 0.3)"]
+        for shift in (0, 50)
+    )
+    assert far["sd"] == pytest.approx(near["sd"], rel=0.15)

@@ -248,3 +248,8 @@ def test_awkward_names(name):
             )
             == 6
         )
+
+
+def test_levels_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(fs.FormulaStanWarning, match="both 'A ' and 'a'"):
+        fs.Model("y ~ (1|g)", DATA.assign(g=["A ", *DATA.g[1:]]))

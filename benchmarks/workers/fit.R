@@ -9,8 +9,10 @@ fit_brms <- function(seed) {
   priors <- empty_prior()
   for (key in names(job$priors)) {
     parts <- strsplit(key, "_")[[1]]
-    coef <- if (parts[2] == "b") "" else parts[2]
-    priors <- priors + set_prior(job$priors[[key]], nlpar = parts[1], coef = coef)
+    is_positive <- startsWith(job$priors[[key]], "lognormal")  # brms bounds only a whole class
+    coef <- if (parts[2] == "b" || is_positive) "" else parts[2]
+    priors <- priors + set_prior(job$priors[[key]], nlpar = parts[1], coef = coef,
+                                 lb = if (is_positive) 0 else NA)
   }
   formula <- do.call(bf, c(formulas, nl = nrow(priors) > 0))
   brm(formula, data, family = job$family, prior = priors, backend = "cmdstanr",

@@ -1,7 +1,7 @@
 """Brings any table's columns to five plain types: number, boolean, date, text and factor."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from formulastan.design.levels import (
     as_factor,
     as_number,
+    folded,
     labels_of,
     level_label,
     loose_spelling,
@@ -17,7 +18,7 @@ from formulastan.design.levels import (
 from formulastan.errors import DataError
 
 NUMBER_AS_TYPED = re.compile(
-    r"\s*[-+\u2212<>$€£]?\s*(?!0\d)(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*"
+    r"\s*[-+\u2212<>$€£]?\s*(?!0\d)(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*%?\s*"
 )
 MISSING_AS_TYPED = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 TRUTH_VALUES = {"true": True, "false": False, "1": True, "0": False}
@@ -117,6 +118,15 @@ def number_as_text(levels: list[str], rows: int) -> str | None:
         return None
     unreadable = [level for level in levels if as_number(level) is None]
     return (unreadable or numbers)[0]
+
+
+def near_twins(levels: Iterable[str]) -> tuple[str, str] | None:
+    """Two levels that differ only in case or spaces, if there are any."""
+    first: dict[str, str] = {}
+    for level in levels:
+        if (twin := first.setdefault(folded(level), level)) != level:
+            return twin, level
+    return None
 
 
 def conformed(new: pd.Series, training: pd.Series, only_groups: bool) -> pd.Series:

@@ -1,5 +1,6 @@
 """The levels of a factor: their order, their labels, and how new values are matched to them."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,12 +29,16 @@ def as_number(label: str) -> float | None:
     return number if np.isfinite(number) and "_" not in label else None
 
 
+def folded(label: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", label).split()).casefold()
+
+
 def loose_spelling(label: str) -> str:
     """What is left of a label without its case, spaces and way of writing a number."""
     number = as_number(label)
     if number is not None and abs(number) < 1e15:
         return level_label(number)
-    return "".join(label.split()).casefold()
+    return folded(label)
 
 
 def text_factor(values: Any) -> pd.Categorical:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from formulastan.arrays import Array
-from formulastan.design.columns import as_frame, conformed, plain, type_name
+from formulastan.design.columns import as_frame, conformed, near_twins, plain, type_name
 from formulastan.design.levels import text_factor
 from formulastan.errors import DataError, counted, listing, suggestion
 
@@ -49,6 +49,15 @@ class Table:
         if type_name(column) == "text":
             return self.once(name, lambda: text_factor(column))
         return column.array if type_name(column) == "categories" else column.to_numpy()
+
+    def notes(self) -> list[str]:
+        text = [name for name, column in self.frame.items() if type_name(column) == "text"]
+        return [
+            f"Column {name!r} has both {twins[0]!r} and {twins[1]!r}, which count as different "
+            "levels. Spell them alike, or make the column a Categorical if they do differ."
+            for name in text
+            if (twins := near_twins(self.column(name).categories))
+        ]
 
     def once(self, key: Any, compute: Callable[[], Any]) -> Any:
         """Work that several terms share on these rows."""

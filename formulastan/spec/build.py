@@ -27,7 +27,7 @@ from formulastan.spec.formulas import Formulas, read_formulas
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.nonlinear import NonLinear
 from formulastan.terms.autoregression import NEEDS, split_autoregression
-from formulastan.terms.base import Context
+from formulastan.terms.base import SPECIFIC, Context
 from formulastan.terms.predictor import Predictor, build_predictor, calls_of
 from formulastan.terms.slopes import Slopes
 from formulastan.terms.specific import split_specific
@@ -105,7 +105,7 @@ def build_spec(
         if name not in formulas.expansions
     }
     if family.thresholds:
-        constants["threshold"] = thresholds_for(family, values["y"], predictors[0], context)
+        constants["threshold"] = thresholds_for(family, values["y"], predictors, context)
     nonlinear = None
     if formulas.nonlinear_parameters:
         nonlinear = NonLinear(formulas.main, formulas.nonlinear_parameters, table)
@@ -212,11 +212,16 @@ def constant_for(
     return Parameter(name, "", "real", (name,), (prior,), guess=guess)
 
 
-def thresholds_for(family: Family, y: Array, predictor: Predictor, context: Context) -> Parameter:
+def thresholds_for(
+    family: Family, y: Array, predictors: list[Predictor], context: Context
+) -> Parameter:
+    predictor = predictors[0]
     slopes = None if family.has_intercept or predictor.target != "mu" else predictor.first(Slopes)
     guess = family.threshold_guesses(y, context.weights)
     labels = tuple(f"threshold[{name}]" for name in family.thresholds)
-    default = Prior.of("student_t", 3, 0, WIDTH, at_means=slopes is not None)
+    specific = [each.first(Slopes).distance for each in predictors if each.target == SPECIFIC]
+    width = WIDTH * np.hypot(1, sum(term.leverage for term in predictor.terms) + sum(specific[:1]))
+    default = Prior.of("student_t", 3, 0, width, at_means=slopes is not None)
     priors = tuple(context.priors.choose([label], ["threshold"], default) for label in labels)
     for prior in priors:
         if np.isfinite(prior.bounds).any():

@@ -85,7 +85,8 @@ class ModelSpec:
 
     @cached_property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for term in self.terms for note in term.notes(self.table)))
+        notes = [note for term in self.terms for note in term.notes(self.table)]
+        return list(dict.fromkeys(self.table.notes() + notes))
 
     def columns(self, observed: bool, groups: bool | str = True) -> list[str]:
         """What new rows need: to be predicted, or with `observed` to be scored as well."""

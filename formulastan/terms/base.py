@@ -108,6 +108,14 @@ class Term(Component):
         return ()
 
     @property
+    def leverage(self) -> float:
+        """How many spreads its columns lie from zero, where they are not centred.
+
+        The intercept has to make up for that, so its default prior is this much wider.
+        """
+        return 0.0
+
+    @property
     def factors(self) -> Sequence[Node]:
         """Those of them that are numbers, but take only the values that were seen."""
         return ()

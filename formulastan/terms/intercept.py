@@ -21,11 +21,10 @@ class Intercept(Term):
     is_scalar = True
 
     @classmethod
-    def build(cls, context: Context, slopes: Slopes | None) -> "Intercept":
+    def build(cls, context: Context, slopes: Slopes | None, leverage: float) -> "Intercept":
         anchor = context.anchor
-        default = Prior.of(
-            "student_t", 3, anchor.location, WIDTH * anchor.spread, at_means=slopes is not None
-        )
+        width = WIDTH * anchor.spread * np.hypot(1, leverage)
+        default = Prior.of("student_t", 3, anchor.location, width, at_means=slopes is not None)
         keys = context.keys("Intercept")
         prior = context.priors.choose(keys, [], None if context.needs_priors else default)
         can_center = np.isinf(prior.bounds).all()

@@ -80,6 +80,11 @@ class Measured(Term):
     def nodes(self) -> Sequence[Node]:
         return self.truth.x, self.truth.se
 
+    @property
+    def leverage(self) -> float:
+        x = self.truth.measured["x"]
+        return float(abs(x.mean()) / (x.std() or 1))
+
     def encode(self, table: Table) -> Encoded:
         is_fitted = np.full(len(table), table.is_training)
         return measurements(self.truth.x, self.truth.se, table) | {

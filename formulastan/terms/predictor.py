@@ -47,20 +47,29 @@ def build_predictor(
     slopes = Slopes.build(coding, context, is_centered) if plain else None
     if slopes:
         slopes = shrunk(slopes, context, context.column_scales(coding, is_centered).units)
+    has_intercept = expansion.intercept and not has_thresholds
+    inner = context
+    if has_intercept and context.needs_priors:
+        inner = anchored_by(Intercept.build(context, slopes, 0), context)
+    special = [term for term in expansion.terms if any(map(is_special, term))]
+    others = [built for term in special for built in special_terms(term, inner)]
     terms: list[Term] = []
-    if expansion.intercept and not has_thresholds:
-        intercept = Intercept.build(context, slopes)
+    if has_intercept:
+        intercept = Intercept.build(context, slopes, sum(term.leverage for term in others))
         terms.append(intercept)
         if slopes and intercept.value.centering:
             slopes = replace(slopes, is_centered=True)
-        if context.needs_priors and not (prior := intercept.value.priors[0]).is_flat:
-            low, middle, high = prior.quantile(np.array([0.16, 0.5, 0.84]))
-            context = replace(context, anchor=Anchor(middle, (high - low) / 2, True))
-    terms += [slopes] if slopes else []
-    for term in expansion.terms:
-        if any(map(is_special, term)):
-            terms += special_terms(term, context)
-    return Predictor(context.target, context.category, link, context.anchor, tuple(terms))
+    terms += [slopes, *others] if slopes else others
+    return Predictor(context.target, context.category, link, inner.anchor, tuple(terms))
+
+
+def anchored_by(intercept: Intercept, context: Context) -> Context:
+    """A non-linear parameter's scale is known only from its intercept's prior."""
+    prior = intercept.value.priors[0]
+    if prior.is_flat:
+        return context
+    low, middle, high = prior.quantile(np.array([0.16, 0.5, 0.84]))
+    return replace(context, anchor=Anchor(middle, (high - low) / 2, True))
 
 
 def special_terms(term: Sequence[Node], context: Context) -> Sequence[Term]:

@@ -105,5 +105,12 @@ def shrunk(slopes: Slopes, context: Context, units: Array) -> Slopes:
         ]
     free = replace(b, kind="effects", priors=())
     return Shrunk(
-        slopes.coding, free, slopes.means, False, prior, parameters, context.anchor.spread / units
+        slopes.coding,
+        free,
+        slopes.means,
+        slopes.distance,
+        False,
+        prior,
+        parameters,
+        context.anchor.spread / units,
     )

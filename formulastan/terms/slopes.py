@@ -22,6 +22,7 @@ class Slopes(Term):
     coding: Coding
     b: Parameter
     means: Array  # where the default prior of the intercept or thresholds sits
+    distance: float  # of those means from zero, in the columns' spreads
     is_centered: bool = False  # whether the intercept is sampled there too
     template = "terms/slopes"
 
@@ -49,7 +50,7 @@ class Slopes(Term):
         step = anchor.spread / scales.units / np.sqrt(len(priors))
         guess = np.nan if context.needs_priors else 0.0
         b = Parameter("b", context.stem, "vector", labels, priors, size, guess, step)
-        return cls(coding, b, scales.means)
+        return cls(coding, b, scales.means, float(np.linalg.norm(scales.means / scales.units)))
 
     @property
     def parameters(self) -> Sequence[Parameter]:

@@ -16,7 +16,7 @@ cases <- list(
   relatives = list(bf(log(weight) ~ 0 + Intercept + Time + (1 | gr(Chick, cov = A))), c(p("normal(0, 10)", "b"), p("normal(0, 1)", "sd"), p("normal(0, 1)", "sigma"))),
   autoregression = list(bf(level ~ 0 + Intercept + decade + ar(time, cov = TRUE)), c(p("normal(0, 10)", "b"), p("normal(0, 1)", "ar"), p("normal(0, 2)", "sigma"))),
   nonlinear = list(bf(rate ~ Vm * conc / (K + conc), Vm ~ state, K ~ 1, nl = TRUE),
-                   c(p("normal(200, 50)", nlpar = "Vm", coef = "Intercept"), p("normal(0, 50)", nlpar = "Vm"), p("normal(0.1, 0.05)", nlpar = "K"), p("normal(0, 30)", "sigma"))),
+                   c(p("normal(200, 50)", nlpar = "Vm", coef = "Intercept"), p("normal(0, 50)", nlpar = "Vm"), p("lognormal(-2.5, 1)", nlpar = "K", lb = 0), p("normal(0, 30)", "sigma"))),
   horseshoe = list(bf(mpg ~ .), p("horseshoe(1, scale_global = 0.1, autoscale = FALSE)", "b")),
   r2d2 = list(bf(mpg ~ .), p("R2D2(0.5, 2, 0.5, autoscale = FALSE)", "b"))
 )
