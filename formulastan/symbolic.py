@@ -137,7 +137,7 @@ def operation(symbol: str, rank: int, left: Code, right: Code) -> Code:
 def call(name: str, *arguments: Value, definitions: Sequence[str] = ()) -> Code:
     parts = [as_code(argument) for argument in arguments]
     first, others = parts[0].text, ", ".join(part.text for part in parts[1:])
-    is_density = name.endswith(("_lpdf", "_lpmf", "_lupdf", "_lupmf", "_lcdf", "_lccdf"))
+    is_density = name.endswith(("_lpdf", "_lpmf", "_lupdf", "_lupmf", "_cdf", "_lcdf", "_lccdf"))
     text = f"{first}{' | ' if is_density else ', '}{others}" if others else first
     is_vector = any(part.is_vector for part in parts) and not is_density
     return Code(f"{name}({text})", is_vector, ATOM, definitions_in(parts, *definitions))
@@ -184,7 +184,12 @@ log1m_exp = paired(
 )
 log_diff_exp = paired("log_diff_exp", lambda a, b: np.where(b < a, a + log1m_exp(b - a), -np.inf))
 log_normal_cdf = paired("std_normal_lcdf", special.log_ndtr)
-log_beta_cdf = paired("beta_lcdf", lambda x, a, b: np.log(special.betainc(a, b, x)))
+beta_cdf = paired("beta_cdf", lambda x, a, b: special.betainc(a, b, x))
+
+
+def log_beta_cdf(x: Value, a: Value, b: Value) -> Value:
+    """Not Stan's beta_lcdf, whose gradient can take minutes when x is near 1."""
+    return np.log(beta_cdf(x, a, b))
 
 
 def total(values: Value) -> Value:

@@ -106,10 +106,17 @@ class HurdleCounts(ExtraZeros):
         base = self.base
         own = {name: Code(name) for name in base.input_types}
         definition = f"""
-// Inverts the distribution function of the counts above zero.
+// Redraws zeros, or if they are nearly certain, inverts the distribution function above them.
 int positive_count_rng({", ".join(f"real {name}" for name in own)}) {{
-real left = -expm1({base.log_density(0, own)}) * uniform_rng(0, 1);
+real share = -expm1({base.log_density(0, own)});
 int y = 0;
+if (share > 0.001) {{
+while (y == 0) {{
+y = {base.stan_sample(own)};
+}}
+return y;
+}}
+real left = share * uniform_rng(0, 1);
 while (left > 0 && y < 100000000) {{
 y += 1;
 left -= exp({base.log_density(Code("y"), own)});

@@ -234,15 +234,19 @@ class RowView:
         if not self.has("lower"):
             return family.stan_sample(self.theta("n"))
         types = family.input_types
-        sample = family.stan_sample({name: Code(name) for name in types})
+        theta = {name: Code(name) for name in types}
+        sample, density = family.stan_sample(theta), family.log_density(Code("y"), theta)
+        is_discrete = family.support.is_discrete
         definition = TRUNCATED_DRAW.format(
-            kind="int" if family.support.is_discrete else "real",
+            kind="int" if is_discrete else "real",
             declared=", ".join(f"{kind} {name}" for name, kind in types.items()),
+            counted=COUNTED_DRAW.format(density=density, passed=", ".join(types)) * is_discrete,
             sample=sample,
         )
+        needed = [*density.definitions, *self.log_between("lower", "upper").definitions]
         ends = self.value("lower", "n"), self.value("upper", "n")
         inputs = family.inputs(self.theta("n"))
-        definitions = [*sample.definitions, definition]
+        definitions = [*needed, *sample.definitions, definition]
         return symbolic.call("truncated_rng", *ends, *inputs, definitions=definitions)
 
     def positions(self, is_censored: bool) -> str:
@@ -272,7 +276,7 @@ return log_diff_exp(above, log_above(high, {passed}));
 }}"""
 
 TRUNCATED_DRAW = """
-{kind} truncated_rng(real low, real high, {declared}) {{
+{kind} truncated_rng(real low, real high, {declared}) {{{counted}
 {kind} y = {sample};
 int attempts = 1;
 while (y <= low || y > high) {{
@@ -281,6 +285,19 @@ reject("The truncation leaves too little probability to draw from.");
 }}
 y = {sample};
 attempts += 1;
+}}
+return y;
+}}"""
+
+# Between two bounds, counting up ends however little probability they leave.
+COUNTED_DRAW = """
+if (!is_inf(high)) {{
+real log_mass = log_between(low, high, {passed});
+real left = uniform_rng(0, 1);
+int y = -1;
+while (left > 0 && y < high) {{
+y += 1;
+left -= y > low ? exp(({density}) - log_mass) : 0;
 }}
 return y;
 }}"""
