@@ -1,6 +1,7 @@
 """Real CmdStan: sampling, the cache, the toolchain, and faults."""
 
 import concurrent.futures
+import contextlib
 import os
 import pickle
 import shutil
@@ -36,6 +37,15 @@ def python(script, *arguments, **options):
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )
+
+
+@pytest.fixture(autouse=True)
+def no_stray_processes():
+    yield
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if "multiprocessing" not in " ".join(child.cmdline()):
+                child.kill()
 
 
 @pytest.fixture
@@ -171,7 +181,8 @@ def child_named(process, name):
 
 
 LONG_FIT = """
-import formulastan as fs
+import signal, formulastan as fs
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 fs.fit("y ~ x", {"x": [1, 2, 3, 4.5], "y": [1.1, 3, 2, 5]}, warmup=10**9)
 """
 

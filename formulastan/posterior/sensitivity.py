@@ -41,8 +41,9 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
     table = pd.DataFrame(0.0, labels, list(densities))
     for name, density in densities.items():
         if np.ptp(density) > 0:
-            logs = [array_stats.power_scale_lw(density, alpha=power) for power in POWERS]
-            lower, upper = (posterior.by_chain(special.softmax(each)) for each in logs)
+            # Powers this near 1 give weights too mild to need Pareto smoothing.
+            weights = (special.softmax((power - 1) * density) for power in POWERS)
+            lower, upper = map(posterior.by_chain, weights)
             table[name] = [
                 float(array_stats.power_scale_sense(values, lower, upper, *POWERS))
                 for values in posterior.by_chain(draws)

@@ -5,7 +5,7 @@ a precision that is the prior's plus `information`. So they are centred where a 
 data and non-centred where it has little, at every value of the spread.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from formulastan.stan.forms.precision import dense, level_positions, positive_pa
 from formulastan.stan.plan import Declined, Piece, Plan, Reader, by_label
 from formulastan.terms.group import GroupBlock
 
+TRUSTED_VARIANCE = 0.4  # of a level's predictor, on a log or probability link
 ALWAYS_ROTATED = 2500  # entries of a rotation that costs next to nothing
 
 
@@ -59,6 +60,10 @@ def standardize(plan: Plan, approximation: Approximation) -> Plan:
     if not numbers:
         raise Declined("no group effects are sampled")
     pieces = [standardized(approximation, number, plan.rows.count) for number in numbers]
+    last = approximation.effects[-1]
+    has_fixed_scale = plan.spec.predictors[last.predictors[0]].link.is_unitless
+    if pieces[-1].block is last.block and has_fixed_scale:
+        pieces[-1] = discounted(pieces[-1], trust_in_levels(approximation))
     # Each may depend on those before it, and the likelihood on all of them.
     likelihood = {"likelihood": plan.pieces["likelihood"]}
     names = ", ".join(dict.fromkeys(piece.block.grouping.label for piece in pieces))
@@ -105,3 +110,25 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
             pull = pull + link @ approximation.mode[other]
     pull, drag, bases = approximation.linear_score(pull, dense(coupling[:, :size]))
     return Standardized(effects.block, information, pull, drag, bases, links, rotation)
+
+
+def trust_in_levels(approximation: Approximation) -> Array:
+    """Over a wide range such a likelihood flattens, so its curvature at the mode overstates it."""
+    last = approximation.effects[-1]
+    given_rest = approximation.precision.last_inverse[last.index]
+    variances = np.einsum("na,nab,nb->n", last.columns, given_rest, last.columns)
+    totals, rows = (np.bincount(last.index, each, last.shape[1]) for each in (variances, None))
+    return np.asarray(TRUSTED_VARIANCE / np.maximum(totals / np.maximum(rows, 1), TRUSTED_VARIANCE))
+
+
+def discounted(piece: Standardized, trust: Array) -> Standardized:
+    """As if each level's data counted for only that much, which moves it towards non-centred."""
+    scale = sparse.diags_array(np.tile(trust, piece.block.width), format="csr")
+    return replace(
+        piece,
+        information=piece.information * trust[:, None, None],
+        pull=scale @ piece.pull,
+        drag=scale @ piece.drag,
+        bases={weights: scale @ link for weights, link in piece.bases.items()},
+        links={block: scale @ link for block, link in piece.links.items()},
+    )
