@@ -75,7 +75,8 @@ generated quantities {
       rank_pred[n] = categorical_logit_rng([0, eta_X_new[n], eta_Y_new[n], eta_Z_new[n]]');
     }
     for (n in 1:N_scored) {
-      log_lik[n] = categorical_logit_lpmf(rank_new[n] |
+      log_lik[n]
+          = categorical_logit_lpmf(rank_new[n] |
           [0, eta_X_new[n], eta_Y_new[n], eta_Z_new[n]]');
     }
   }

@@ -22,8 +22,8 @@ functions {
   real paired_level_residuals_log_density(vector first, vector second, matrix L,
       array[,] matrix weight, vector count) {
     real covariance = L[1, 1] * L[2, 1];
-    vector[4] entries = [square(L[1, 1]), covariance, covariance, square(L[2, 1])
-        + square(L[2, 2])]';
+    vector[4] entries
+        = [square(L[1, 1]), covariance, covariance, square(L[2, 1]) + square(L[2, 2])]';
     vector[rows(count)] variance = 1 + weight[1, 1] * entries;
     vector[rows(count)] shared = weight[2, 1] * entries;
     vector[rows(count)] slope = shared ./ variance;

@@ -141,8 +141,9 @@ model {
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);
   L_g ~ lkj_corr_cholesky(L_g_eta);  // lkj(2)
   vector[3 * J_g] score_g = pull_g - drag_g * raw;
-  matrix[J_g, 3] u_g = standardized_joint_effects_lp(z_g, diag_pre_multiply(sd_g, L_g),
-      information_g, score_g);
+  matrix[J_g, 3] u_g
+      = standardized_joint_effects_lp(z_g, diag_pre_multiply(sd_g, L_g), information_g,
+      score_g);
 
   vector[N] others = Intercept_centered + u_g[g, 1];
   others += x .* u_g[g, 2];

@@ -133,11 +133,13 @@ model {
   vector[M] between = y_between - X_between * shift;
   // The other effects move both parts; the sum of squares is quadratic in them.
   vector[J_h] others = u_h;
-  vector[M] along = csr_matrix_times_vector(overlap_rows, rows(others), overlap_entries,
-      overlap_columns, overlap_starts, others);
+  vector[M] along
+      = csr_matrix_times_vector(overlap_rows, rows(others), overlap_entries, overlap_columns,
+      overlap_starts, others);
   between -= along;
-  squares += dot_product(others, csr_matrix_times_vector(gram_rows, rows(others), gram_entries,
-      gram_columns, gram_starts, others)) - dot_self(along);
+  squares += dot_product(others,
+      csr_matrix_times_vector(gram_rows, rows(others), gram_entries, gram_columns, gram_starts,
+      others)) - dot_self(along);
   squares -= 2 * dot_product(others, y_other - X_other * shift);
   target += normal_from_squares(squares, N, sigma);
   target += level_residuals_log_density(between / sigma, sd_g / sigma, weights, counts);

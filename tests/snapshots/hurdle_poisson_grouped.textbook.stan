@@ -22,10 +22,17 @@ functions {
     return z;
   }
 
-  // Inverts the distribution function of the counts above zero.
+  // Redraws zeros, or if they are nearly certain, inverts the distribution function above them.
   int positive_count_rng(real mu) {
-    real left = -expm1(poisson_lpmf(0 | mu)) * uniform_rng(0, 1);
+    real share = -expm1(poisson_lpmf(0 | mu));
     int y = 0;
+    if (share > 0.001) {
+      while (y == 0) {
+        y = poisson_rng(mu);
+      }
+      return y;
+    }
+    real left = share * uniform_rng(0, 1);
     while (left > 0 && y < 100000000) {
       y += 1;
       left -= exp(poisson_lpmf(y | mu));
@@ -114,8 +121,8 @@ generated quantities {
           : positive_count_rng(exp(log_mu_new[n]));
     }
     for (n in 1:N_scored) {
-      log_lik[n] = hurdle_poisson_lpmf(count_new[n] | exp(log_mu_new[n]),
-          inv_logit(logit_hu_new[n]));
+      log_lik[n]
+          = hurdle_poisson_lpmf(count_new[n] | exp(log_mu_new[n]), inv_logit(logit_hu_new[n]));
     }
   }
 }

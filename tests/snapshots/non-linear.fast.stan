@@ -80,7 +80,8 @@ transformed parameters {
     sigma = exp(free[3]);
     b_top = segment(free, 4, K_top);
   }
-  real sd_g_top = stabilized_spread(sd_g_top_raw, sd_g_top_raw_noise, sd_g_top_raw_scale,
+  real sd_g_top
+      = stabilized_spread(sd_g_top_raw, sd_g_top_raw_noise, sd_g_top_raw_scale,
       sd_g_top_raw_center)[1];
   real Intercept_top = Intercept_top_centered - dot_product(X_top_mean, b_top);
 }
@@ -95,8 +96,8 @@ model {
   sd_g_top ~ student_t(sd_g_top_df, sd_g_top_location, sd_g_top_scale);
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.36)
   vector[J_g] score_g_top = pull_g_top - drag_g_top * raw;
-  vector[J_g] u_g_top = standardized_effects_lp(z_g_top, sd_g_top, information_g_top,
-      score_g_top);
+  vector[J_g] u_g_top
+      = standardized_effects_lp(z_g_top, sd_g_top, information_g_top, score_g_top);
 
   vector[N] top = Intercept_top_centered + X_top_centered * b_top;
   top += u_g_top[g];

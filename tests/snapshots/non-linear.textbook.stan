@@ -88,8 +88,9 @@ generated quantities {
       amount_pred[n] = normal_rng(top_new[n] * w_new[n] / (half_new[n] + w_new[n]), sigma);
     }
     for (n in 1:N_scored) {
-      log_lik[n] = normal_lpdf(amount_new[n] |
-          top_new[n] * w_new[n] / (half_new[n] + w_new[n]), sigma);
+      log_lik[n]
+          = normal_lpdf(amount_new[n] | top_new[n] * w_new[n] / (half_new[n] + w_new[n]),
+          sigma);
     }
   }
 }

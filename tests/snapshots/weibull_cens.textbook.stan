@@ -93,11 +93,12 @@ generated quantities {
     }
     for (n in 1:N_scored) {
       if (is_censored_new[n]) {
-        log_lik[n] = log_between(censored_lower_new[n], censored_upper_new[n],
-            exp(log_mu_new[n]), shape);
+        log_lik[n]
+            = log_between(censored_lower_new[n], censored_upper_new[n], exp(log_mu_new[n]),
+            shape);
       } else {
-        log_lik[n] = weibull_lpdf(amount_new[n] | shape,
-            exp(log_mu_new[n]) / tgamma(1 + 1 / shape));
+        log_lik[n]
+            = weibull_lpdf(amount_new[n] | shape, exp(log_mu_new[n]) / tgamma(1 + 1 / shape));
       }
     }
   }
