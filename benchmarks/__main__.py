@@ -22,7 +22,7 @@ for case in CASES:
         continue
     for tool in options.tools:
         can_fit = case.formula_for(tool) is not None
-        figures = measure(tool, case, options.minutes) if can_fit else {"stopped": "no such model"}
+        figures = measure(tool, case, options.minutes) if can_fit else {"stopped": "not applicable"}
         print(case.name, tool, figures, flush=True)
         results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
         results.setdefault(case.name, {})[tool] = figures

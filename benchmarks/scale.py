@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -97,6 +98,7 @@ def gradients(rows: int) -> dict[str, float]:
         options: Any = {"chains": 1, "cores": 1, "draws": 1, "max_treedepth": 1, "progress": False}
         return seconds(lambda: model.fit(warmup=warmup, **options))
 
+    warnings.simplefilter("ignore", fs.FormulaStanWarning)  # one draw is no posterior
     run(1)
     extra = 4_000_000 // rows * 5
     milliseconds = 1000 * (run(200 + extra) - run(200)) / extra
@@ -107,8 +109,10 @@ def after_the_fit(tool: str, rows: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         grouped(rows, 50).to_csv(path := Path(folder) / "data.csv", index=False)
         command = [worker_command(tool)[0], str(WORKERS / "predict_and_loo.py"), tool, str(path)]
-        printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return dict(json.loads(printed.splitlines()[-1]))
+        result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        return {"exit status": result.returncode, "error": result.stderr[-500:]}
+    return dict(json.loads(result.stdout.splitlines()[-1]))
 
 
 MEASUREMENTS: dict[str, Callable[[], Any]] = {

@@ -38,8 +38,8 @@ def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) 
             troubled += [] if is_sound else [fold + 1]
             bar.update(1)
     in_sample = log_scores(Forecast.of(posterior, None, observed=True))
-    result = elpd_result("loo_kfold", posterior, elpd, in_sample)
-    result.n_folds, result.warning = k, bool(troubled)
+    result = elpd_result(posterior, elpd, in_sample, k)
+    result.warning = bool(troubled)
     result.elpd_i = result.elpd_i.assign_coords(fold=("row", folds + 1))
     if troubled:
         warnings.warn(

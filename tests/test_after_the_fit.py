@@ -91,9 +91,9 @@ def test_loo_equals_arviz(line):
     tree = line.idata.copy()
     tree["log_likelihood"] = line.log_likelihood().to_dataset()
     theirs, ours = arviz_stats.loo(tree, pointwise=True, reff=relative_ess(line._draws)), line.loo()
-    np.testing.assert_allclose(
-        [ours.elpd, ours.se, ours.p], [theirs.elpd, theirs.se, theirs.p], rtol=1e-8
-    )
+    # As in R and ArviZ 1; ArviZ 0.8 divides the variance by n.
+    se = float(np.sqrt(len(DATA) * theirs.elpd_i.var(ddof=1)))
+    np.testing.assert_allclose([ours.elpd, ours.se, ours.p], [theirs.elpd, se, theirs.p], rtol=1e-8)
     np.testing.assert_allclose(ours.pareto_k, theirs.pareto_k, atol=1e-8)
     assert "elpd_loo" in str(ours)
 

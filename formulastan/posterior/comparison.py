@@ -44,7 +44,7 @@ def loo(posterior: Posterior) -> Any:
     efficiency, forecast = relative_ess(posterior), Forecast.of(posterior, None, observed=True)
     parts = forecast.map(lambda chunk: leave_one_out(chunk.log_likelihood(), efficiency))
     elpd, k, in_sample = np.hstack(list(parts))
-    result = elpd_result("loo", posterior, elpd, in_sample)
+    result = elpd_result(posterior, elpd, in_sample)
     result.pareto_k = result.elpd_i.copy(data=k)
     result.good_k = min(1 - 1 / np.log10(posterior.count), 0.7)
     result.warning = bool(np.any(k > result.good_k))
@@ -59,15 +59,18 @@ def loo(posterior: Posterior) -> Any:
     return result
 
 
-def elpd_result(kind: str, posterior: Posterior, elpd: Array, in_sample: Array) -> Any:
+def elpd_result(posterior: Posterior, elpd: Array, in_sample: Array, folds: int = 0) -> Any:
     import xarray as xr
-    from arviz_stats.utils import ELPDData
+    from arviz_stats import utils
 
+    # ArviZ 1 has a class for each kind of result; 0.8 has one class, with the kind as a field.
+    name, kind = ("ELPDDataLOOKFold", "loo_kfold") if folds else ("ELPDDataLOO", "loo")
+    own: dict[str, Any] = {"n_folds": folds} if folds else {}
+    own |= {} if hasattr(utils, name) else {"kind": kind}
     rows = {"row": row_coordinate(posterior.spec.table.frame.index)}
-    return ELPDData(
-        kind=kind,
+    result = getattr(utils, name, utils.ELPDData)(
         elpd=float(elpd.sum()),
-        se=float(np.sqrt(len(elpd) * elpd.var())),
+        se=float(np.sqrt(len(elpd) * elpd.var(ddof=min(1, len(elpd) - 1)))),
         p=float((in_sample - elpd).sum()),
         n_samples=posterior.count,
         n_data_points=len(elpd),
@@ -75,8 +78,12 @@ def elpd_result(kind: str, posterior: Posterior, elpd: Array, in_sample: Array) 
         warning=False,
         good_k=np.nan,
         elpd_i=xr.DataArray(elpd, rows, "row"),
-        approx_posterior=posterior.is_approximate,
+        **own,
     )
+    if posterior.is_approximate:
+        message = f"This rests on approximate ({posterior.algorithm}) draws."
+        warnings.warn(message, FormulaStanWarning, stacklevel=4)
+    return result
 
 
 def log_scores(forecast: Forecast) -> Array:

@@ -79,7 +79,7 @@ def diagnose(
             ]
             draws = np.vstack([draws, flat[worst]])
     bulk, tail, r_hat = convergence(posterior.by_chain(draws)).T
-    r_hat[np.ptp(draws, axis=1) == 0] = np.inf  # the chains never moved
+    r_hat[(np.ptp(draws, axis=1) == 0) & ~np.isnan(bulk)] = np.inf  # the chains never moved
     ess = np.minimum(bulk, tail)
     diverging = posterior.statistics["diverging"]
     hits = int(np.sum(posterior.statistics["tree_depth"] >= max_treedepth))
