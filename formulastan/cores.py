@@ -1,14 +1,10 @@
 """How many cores there are, and keeping BLAS from taking them."""
 
-import contextlib
 import os
-import threading
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-lock = threading.Lock()
-limiters: list[Any] = []
+from formulastan.process_wide import shared_among_threads
 
 
 def available_cores() -> int:
@@ -22,16 +18,7 @@ def blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextlib.contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Our matrices are small, and NumPy's and SciPy's idle threads spin against each other.
-
-    The limit is the whole process's, so the last thread to leave restores what the first found.
-    """
-    with lock:
-        limiters.append(blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with lock:
-            limiters.pop().restore_original_limits()
+@shared_among_threads
+def single_threaded_blas() -> Any:
+    """Our matrices are small, and NumPy's and SciPy's idle threads spin against each other."""
+    return blas().limit(limits=1)

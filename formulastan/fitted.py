@@ -73,6 +73,11 @@ class Fit:
         """How the sampling went."""
         return self._run.diagnostics
 
+    @property
+    def engine(self) -> str:
+        """What ran the program: "cmdstan" or "stanli"."""
+        return self._run.engine
+
     @cached_property
     def idata(self) -> "xr.DataTree":
         """The draws and the sampler's statistics, for ArviZ."""
@@ -274,7 +279,7 @@ class Fit:
         return refit(self.model, formula, data, self._settings | options)
 
     def _page(self) -> tuple[dict[str, str], pd.DataFrame, list[str]]:
-        facts = fit_facts(self._draws, bool(self._run.edit))
+        facts = fit_facts(self._draws, self.engine, bool(self._run.edit))
         return facts, rounded(self.summary()), [*self._draws.spec.notes, str(self.diagnostics)]
 
     def _text(self, most_rows: int | None) -> str:

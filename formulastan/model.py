@@ -117,7 +117,7 @@ class Model:
         max_treedepth: int | None = None,
         optimize: bool = True,
         algorithm: str = "nuts",
-        engine: str = "cmdstan",
+        engine: str | None = None,
         progress: bool = True,
         executor: Executor | None = None,
         stan_code: str | None = None,
@@ -134,7 +134,8 @@ class Model:
             max_treedepth: Limits each iteration to 2^max_treedepth steps.
             optimize: Run the fast program, or else the textbook one.
             algorithm: "nuts", or for a quick approximate look "pathfinder" or "laplace".
-            engine: "cmdstan", or "stanli", which needs no compiler.
+            engine: "cmdstan", or "stanli", which needs no compiler. By default
+                `FORMULASTAN_ENGINE`, or else CmdStan wherever it can be found or installed.
             progress: Whether to show progress on standard error.
             executor: Runs the chains, perhaps on other machines.
             stan_code: An edited copy of `stan_code()`, to run in its place.

@@ -73,6 +73,7 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         "seed": posterior.seed,
         "algorithm": posterior.algorithm,
         "diagnostics": asdict(run.diagnostics),
+        "engine": run.engine,
         "edit": run.edit,
     }
     attributes = {
@@ -144,7 +145,8 @@ def read_groups(path: Path) -> dict[str, Group]:
     def values(dataset: Any) -> Any:
         return dataset[()].astype(bool) if dataset.attrs.get("dtype") == "bool" else dataset[()]
 
-    with h5py.File(path) as file:
+    # From memory, as HDF5 would lock the file, which some network disks refuse.
+    with h5py.File(io.BytesIO(path.read_bytes())) as file:
         return {
             name: Group(dict(group.attrs), {key: values(each) for key, each in group.items()})
             for name, group in file.items()
@@ -198,7 +200,8 @@ def restored(groups: dict[str, Group]) -> Saved:
     )
     found = manifest["diagnostics"]
     diagnostics = Diagnostics(**found | {"problems": tuple(found["problems"])})
-    run = Run(posterior, diagnostics, attributes["stan_code"], manifest["edit"])
+    engine = manifest.get("engine") or manifest["settings"]["engine"]
+    run = Run(posterior, diagnostics, attributes["stan_code"], engine, manifest["edit"])
     return Saved(formula, options, manifest["settings"], run)
 
 

@@ -3,10 +3,12 @@ import os
 # The tests run in parallel processes, which threads in BLAS would only slow down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.pop("FORMULASTAN_ENGINE", None)
 
 import contextlib
 import tempfile
 
+import cmdstanpy  # noqa: F401  (its temporary folder must not land in one that a test watches)
 import psutil
 import pytest
 from hypothesis import settings

@@ -30,7 +30,7 @@ def short_fit(formula, data, family=None, **options):
 
 def prior_as_fit(model, draws=200):
     """Prior draws where a test needs many groups' effects, and no posterior."""
-    return fs.Fit(model, Run(prior_draws(model._spec, draws, 1), None, ""), {})
+    return fs.Fit(model, Run(prior_draws(model._spec, draws, 1), None, "", ""), {})
 
 
 def assert_agrees(row, mean, sd, reference_error=0.0):

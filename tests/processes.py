@@ -14,7 +14,14 @@ QUIET = Progress(False)
 
 
 def fit_line(data=DATA, formula="y ~ x", **options):
-    return fs.fit(formula, data, **{"seed": 1, "progress": False} | options)
+    return fs.fit(formula, data, **{"seed": 1, "progress": False, "engine": "cmdstan"} | options)
+
+
+def fake_cmdstan(folder, version="2.38.0"):
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin" / "stanc").touch()
+    (folder / "makefile").write_text(f"CMDSTAN_VERSION := {version}\n")
+    return folder
 
 
 def python(script, *arguments, **options):

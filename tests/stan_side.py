@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from formulastan.engines import stanli
+from formulastan.engines.job import Output
 from formulastan.posterior.draws import Posterior
 from formulastan.stan.render import render
 from formulastan.terms.measured import TrueValues
@@ -39,7 +40,7 @@ class StanSide:
             parallel_chains=1,
             refresh=0,
         )
-        return stanli.output_of(fit).variables()
+        return Output(fit.names, fit.draws().reshape(-1, len(fit.names)).T).variables()
 
     def posterior(self, variables, rng=None):
         def read(role, owner):

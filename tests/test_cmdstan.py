@@ -1,5 +1,6 @@
 """Sampling on real CmdStan."""
 
+import os
 import sys
 import tempfile
 
@@ -10,6 +11,8 @@ import pytest
 
 import formulastan as fs
 from formulastan.engines.build import Builder
+from formulastan.engines.job import Job, Sampler
+from formulastan.engines.run import run
 from formulastan.engines.toolchain import find_toolchain
 from tests.catalogue import DATA
 from tests.helpers import ROOT, assert_agrees, example_data
@@ -44,10 +47,65 @@ def test_a_response_near_ten_billion_keeps_its_digits():
         assert_agrees(far.loc[label], row["mean"], row["sd"], row["sd"] / 50)
 
 
-@pytest.mark.parametrize("algorithm", ["pathfinder", "laplace"])
-def test_quick_looks_are_close_and_marked(algorithm):
+LEAKS = """
+import logging, os, sys, warnings
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import cmdstanpy, polars
+from tests.processes import fit_line
+
+def state():
+    logger = logging.getLogger("cmdstanpy")
+    return dict(os.environ), logger.level, logger.disabled, logger.handlers[:], warnings.filters[:]
+
+polars.read_csv(b"a\\n1")  # from now on, Polars hangs in a forked process
+before = state()
+fit_line()
+assert state() == before
+logging.basicConfig(level=logging.DEBUG)
+logging.getLogger("filelock").setLevel(logging.INFO)
+with ThreadPoolExecutor(4) as threads:
+    list(threads.map(lambda seed: fit_line(seed=seed), range(8)))
+with ProcessPoolExecutor(2) as workers:
+    fit_line(executor=workers)
+assert state() == before
+with warnings.catch_warnings(action="ignore"):
+    fit_line(algorithm="laplace"), fit_line(algorithm="pathfinder"), fit_line(max_treedepth=1)
+assert state() == before
+cmdstanpy.utils.get_logger().info("the user's own")
+"""
+
+
+@pytest.mark.usefixtures("no_stray_processes")
+@pytest.mark.parametrize("variables", [{}, {"STAN_NUM_THREADS": "3"}], ids=["clean", "threads set"])
+def test_nothing_of_cmdstanpys_leaks(variables):
+    fit_line()
+    printed = python(LEAKS, cwd=ROOT, env=os.environ | variables).communicate(timeout=120)
+    assert printed == ("", "INFO:cmdstanpy:the user's own\n")
+
+
+def test_a_temporary_folder_with_a_comma_and_a_quote(tmp_path, monkeypatch):
+    usual = fit_line().draws()
+    (folder := tmp_path / 'Doe, "J" é').mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    assert fit_line().draws().equals(usual)
+    assert len(fit_line(algorithm="laplace").draws()) == 4000
+
+
+def test_each_of_pathfinders_paths_has_its_own_start():
+    """The paths can find the second mode only from the one start that is near it."""
+    code = "parameters { real x; } model { target += -square(abs(x) - 30) / 2; }"
+    starts = [{"x": x} for x in (29.0, 28.0, 33.0, -28.0)]
+    job = Job(code, {}, starts, Sampler(2000, 0, 0.8, 10, "pathfinder"), seed=1)
+    x = run("cmdstan", job, 1, QUIET, None).variables()["x"]
+    assert 0.1 < np.mean(x < 0) < 0.5
+
+
+@pytest.mark.parametrize(
+    "algorithm, engine", [("pathfinder", "cmdstan"), ("laplace", "cmdstan"), ("laplace", "stanli")]
+)
+def test_quick_looks_are_close_and_marked(algorithm, engine):
     data = example_data("line")
-    rough, exact = fit_line(data, algorithm=algorithm), fit_line(data).summary()
+    rough, exact = fit_line(data, algorithm=algorithm, engine=engine), fit_line(data).summary()
     assert np.abs((rough.summary()["mean"] - exact["mean"]) / exact["sd"]).max() < 0.3
     np.testing.assert_allclose(rough.summary()["sd"], exact["sd"], rtol=0.15)
     mark = f"approximate ({algorithm})"

@@ -24,7 +24,22 @@ def test_a_process_pool_gives_the_same_draws(engine):
     with ProcessPoolExecutor(2, get_context("spawn")) as executor:
         remote = fit_line(executor=executor, engine=engine)
     assert remote.draws().equals(fit_line(engine=engine).draws())
+    assert remote.engine == engine
     assert pickle.loads(pickle.dumps(remote)).predict().equals(remote.predict())
+
+
+@pytest.mark.parametrize("engine", ["cmdstan", "stanli"])
+def test_each_chain_is_a_task(engine):
+    class Counting(ThreadPoolExecutor):
+        def submit(self, *arguments):
+            tasks.append(arguments)
+            return super().submit(*arguments)
+
+    tasks = []
+    with Counting(3) as executor:
+        remote = fit_line(executor=executor, engine=engine, chains=5)
+    assert len(tasks) == 5
+    assert remote.draws().equals(fit_line(engine=engine, chains=5).draws())
 
 
 def test_an_executor_that_fails_is_named():

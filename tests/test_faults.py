@@ -12,9 +12,10 @@ import pytest
 
 import formulastan as fs
 from formulastan.engines import cache
-from tests.catalogue import DATA
+from formulastan.engines.toolchain import find_toolchain
+from tests.catalogue import DATA, make_data
 from tests.helpers import ROOT, short_fit
-from tests.processes import child_named, fit_line, is_gone, python, wait_until
+from tests.processes import QUIET, child_named, fit_line, is_gone, python, wait_until
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning"),
@@ -73,6 +74,19 @@ def test_the_run_after_a_killed_build_recovers(no_programs):
     assert fit_line().diagnostics.ok
     wait_until(lambda: is_gone(compiler))
     assert cache.is_complete(unfinished)
+
+
+@pytest.mark.slow
+def test_a_read_only_cmdstan_with_no_main_program_for_threads(tmp_path):
+    cmdstan = find_toolchain(QUIET).cmdstan
+    sources = shutil.copytree(cmdstan / "src", tmp_path / "src")
+    (sources / "cmdstan" / "main_threads.o").unlink()
+    make_data(4001).to_csv(data := tmp_path / "data.csv")
+    arguments = ["fit", "hit ~ x", data, "--chains", "1", "--cores", "2"]
+    variables = {"CMDSTAN": cmdstan, "FORMULASTAN_CACHE": tmp_path, "STAN_NUM_THREADS": 1}
+    result = with_mount(f"--bind -o ro {sources}", cmdstan / "src", *arguments, **variables)
+    assert "Building CmdStan's main program" in result.stderr
+    assert "The sampling looks sound" in result.stdout
 
 
 KILLED_SAVE = """

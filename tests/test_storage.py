@@ -1,5 +1,6 @@
 """A saved fit opens whole, in this release and in every later one."""
 
+import fcntl
 import json
 import os
 import subprocess
@@ -55,6 +56,23 @@ def test_only_the_used_columns_are_kept_and_arviz_opens_it(fit, path):
     assert arviz_stats.summary(tree, round_to="none").loc["f[lo]", "mean"] == pytest.approx(
         fit.summary().loc["f[lo]", "mean"]
     )
+
+
+def test_loading_takes_no_lock(fit, path):
+    """HDF5 fails alike where the disk has no locks, and where another holds this one."""
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert fs.load(path).draws().equals(fit.draws())
+
+
+@pytest.mark.parametrize("name", ["sample", "variable", "summary", "label", "ci_bound", "chain"])
+def test_groups_named_like_arvizs_own_dimensions(name):
+    import arviz_base
+    import arviz_stats
+
+    idata = short_fit(f"y ~ (1|{name})", DATA.rename(columns={"g": name})).idata
+    assert arviz_base.extract(idata)[f"Intercept|{name}"].shape == (5, 200)
+    assert len(arviz_stats.summary(idata)) == 3 + 5
 
 
 def test_loading_needs_no_compiler(fit, path):

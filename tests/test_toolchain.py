@@ -1,30 +1,28 @@
 """Finding and installing CmdStan, and the cache that many processes share."""
 
 import concurrent.futures
+import errno
+import fcntl
+import os
 import re
 import shutil
+import socket
 import time
 
 import numpy as np
 import pytest
 
 import formulastan as fs
-from formulastan.engines import cache
+from formulastan.engines import build, cache
+from formulastan.engines.build import Builder
 from formulastan.engines.toolchain import find_toolchain, users_own
 from tests.catalogue import DATA
-from tests.processes import QUIET, child_named, fit_line, is_gone, python, wait_until
+from tests.processes import QUIET, child_named, fake_cmdstan, fit_line, is_gone, python, wait_until
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning"),
     pytest.mark.usefixtures("no_stray_processes"),
 ]
-
-
-def fake_cmdstan(folder, version="2.38.0"):
-    (folder / "bin").mkdir(parents=True)
-    (folder / "bin" / "stanc").touch()
-    (folder / "makefile").write_text(f"CMDSTAN_VERSION := {version}\n")
-    return folder
 
 
 def test_the_users_own_cmdstan_comes_first(no_toolchain, monkeypatch):
@@ -46,19 +44,50 @@ def test_the_users_own_cmdstan_comes_first(no_toolchain, monkeypatch):
         fit_line()
 
 
-def test_installing_can_be_forbidden(no_toolchain, monkeypatch):
-    monkeypatch.setenv("FORMULASTAN_NO_INSTALL", "1")
-    with pytest.raises(fs.EngineError, match="FORMULASTAN_NO_INSTALL.*formulastan install"):
-        fit_line()
+def test_folders_that_the_user_did_not_choose_are_no_obstacle(no_toolchain, monkeypatch):
+    home = no_toolchain / ".cmdstan"
+    old = fake_cmdstan(home / "cmdstan-2.30.0", "2.30.0")
+    monkeypatch.setenv("CMDSTAN", str(old))  # as cmdstanpy.cmdstan_path() leaves it
+    assert users_own() is None
+    threaded = fake_cmdstan(home / "cmdstan-2.36.0-threads", "2.36.0")
+    (home / "cmdstan-2.40.0").mkdir()
+    assert users_own().cmdstan == threaded
+    assert fake_cmdstan(home / "cmdstan-2.100.1", "2.100.1") == users_own().cmdstan
+    monkeypatch.setenv("CMDSTAN", str(threaded))
+    assert users_own().cmdstan == threaded
 
 
-def test_an_unreachable_channel_says_what_to_do(no_toolchain, monkeypatch, capsys):
-    unfinished = fake_cmdstan(no_toolchain / "cache/toolchain/cmdstan-2.39/bin/cmdstan")
-    monkeypatch.setenv("FORMULASTAN_CHANNEL", (no_toolchain / "no-channel").as_uri())
-    with pytest.raises(fs.EngineError, match="If you are offline"):
-        fit_line()
-    assert "Installing CmdStan 2.39" in capsys.readouterr().err
-    assert not unfinished.exists()
+@pytest.mark.parametrize("refusal", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_disk_without_locks_still_builds_once(refusal, no_toolchain, monkeypatch):
+    def flock(*_):
+        raise OSError(refusal, os.strerror(refusal))
+
+    def fill(folder):
+        builds.append(folder)
+        time.sleep(0.2)
+
+    builds = []
+    monkeypatch.setattr(fcntl, "flock", flock)
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        folders = set(threads.map(lambda _: cache.entry("programs", "a", fill), range(4)))
+    assert [*folders] == builds
+    ended = python("")
+    ended.wait()
+    (cache.root() / "programs" / "b.holder").write_text(f"{ended.pid}\n{socket.gethostname()}\n")
+    assert cache.is_complete(cache.entry("programs", "b", fill))
+
+
+def test_another_compiler_gets_headers_of_its_own(no_programs, monkeypatch):
+    toolchain, run = find_toolchain(QUIET), Builder.run
+    usual = Builder(toolchain, False, QUIET).headers().name
+
+    def upgraded(self, command, *others):
+        return run(self, command, *others) + "upgraded" * ("--version" in command)
+
+    monkeypatch.setattr(cache, "entry", lambda kind, name, fill: name)
+    assert Builder(toolchain, False, QUIET).headers() == usual
+    monkeypatch.setattr(Builder, "run", upgraded)
+    assert Builder(toolchain, False, QUIET).headers() != usual
 
 
 def test_the_cache_is_private_and_bounded(no_toolchain, monkeypatch):
@@ -118,7 +147,8 @@ def what_eight_processes_say():
 
 
 def test_eight_processes_share_one_build_and_a_damaged_one_is_redone(no_programs, capsys):
-    assert what_eight_processes_say().count("Compiling") == 1
+    said = what_eight_processes_say()
+    assert said.count("Compiling") == said.count('engine="stanli"') == 1
     (program,) = cache.entries("programs")
     (program / "model").write_bytes(b"cut short")
     assert len(fit_line(progress=True).summary()) == 3
@@ -126,7 +156,9 @@ def test_eight_processes_share_one_build_and_a_damaged_one_is_redone(no_programs
     assert not list((no_programs / "tmp é").iterdir())
 
 
-def test_eight_threads_share_one_build_for_each_program(no_programs, capsys):
+def test_eight_threads_share_one_build_for_each_program(no_programs, capsys, monkeypatch):
+    monkeypatch.setattr(build, "unsaid_advice", [build.SKIP_THE_WAIT])
+
     def mean(number):
         data = DATA.assign(**{f"y{number}": DATA.y + 100 * number})
         formula = f"y{number} ~ {['1', 'x', '1', 'x + z * f'][number % 4]}"
@@ -135,7 +167,9 @@ def test_eight_threads_share_one_build_for_each_program(no_programs, capsys):
     with concurrent.futures.ThreadPoolExecutor(8) as threads:
         means = list(threads.map(mean, range(8)))
     np.testing.assert_allclose(means, DATA.y.mean() + 100 * np.arange(8), atol=0.1)
-    assert capsys.readouterr().err.count("Compiling") == len(cache.entries("programs")) == 2
+    said = capsys.readouterr().err
+    assert said.count("Compiling") == len(cache.entries("programs")) == 2
+    assert said.count("To skip the wait") == 1
 
 
 @pytest.mark.slow

@@ -4,17 +4,18 @@ CmdStan's makefile supplies the commands, and we run them ourselves. So any char
 a path, the CmdStan folder may be read-only, and builds in different folders never meet.
 """
 
-import json
+import contextlib
 import os
 import shlex
 import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from formulastan.engines import cache
+from formulastan.engines import cache, stanli
 from formulastan.engines.processes import Children
 from formulastan.engines.progress import Progress
 from formulastan.engines.toolchain import OTHER_WAYS, Toolchain
@@ -26,13 +27,16 @@ HEADER = "stan_model.hpp"
 TEMPORARY = ("TMPDIR", "TMP", "TEMP")
 CXX_FLAGS = ("-w",)
 RECIPE = """
-formulastan_objects := $(CMDSTAN_MAIN_O) $(SUNDIALS_TARGETS) $(TBB_TARGETS)
+formulastan_objects := $(SUNDIALS_TARGETS) $(TBB_TARGETS)
 formulastan_recipe: $(filter-out $(wildcard $(formulastan_objects)),$(formulastan_objects))
 \t$(info RECIPE compile $(COMPILE.cpp) $(CXXFLAGS_PROGRAM))
 \t$(info RECIPE link $(LINK.cpp))
-\t$(info RECIPE libraries $(CMDSTAN_MAIN_O) $(LDLIBS) $(SUNDIALS_TARGETS) $(TBB_TARGETS))
+\t$(info RECIPE main $(CMDSTAN_MAIN) $(CMDSTAN_MAIN_O))
+\t$(info RECIPE libraries $(LDLIBS) $(SUNDIALS_TARGETS) $(TBB_TARGETS))
 \t$(info RECIPE compiler $(CXX_TYPE))
 """
+SKIP_THE_WAIT = ' To skip the wait, pass engine="stanli", or --engine stanli on the command line.'
+unsaid_advice = [SKIP_THE_WAIT]  # the first message about compiling in a process takes it
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,17 @@ class Builder:
         return cache.entry("programs", name, lambda folder: self.compile(code, folder)) / EXECUTABLE
 
     def headers(self) -> Path:
-        return cache.entry("headers", cache.key(self.identity), self.precompile)
+        """A precompiled header serves only the very compiler that made it."""
+        compiler = self.recipe["compile"][0]
+        with tempfile.TemporaryDirectory() as scratch:
+            version = self.run([compiler, "--version"], f"{compiler} failed.", Path(scratch))
+        return cache.entry("headers", cache.key(self.identity, version), self.precompile)
+
+    def announce(self, message: str) -> None:
+        if self.progress.is_wanted and stanli.is_installed():
+            with contextlib.suppress(IndexError):
+                message += unsaid_advice.pop()
+        self.progress.say(message)
 
     def run(self, command: list[Any], failure: str, scratch: Path, **options: Any) -> str:
         environment = self.toolchain.environment() | dict.fromkeys(TEMPORARY, str(scratch))
@@ -69,33 +83,48 @@ class Builder:
             raise EngineError(f"{failure} {ending}\n{printed.strip()[-3000:]}")
         return printed
 
-    def recipe(self, folder: Path) -> dict[str, list[str]]:
-        (folder / "recipe.mk").write_text(RECIPE)
+    @cached_property
+    def recipe(self) -> dict[str, list[str]]:
         settings = ["PRECOMPILED_HEADERS=false", *["STAN_THREADS=true"] * self.is_threaded]
         if self.toolchain.conda_prefix:
             # Its make/local has the absolute path unquoted, which a space would break.
             settings.append("TBB_INC=../../include/")
-        command = ["make", "-f", "makefile", "-f", folder / "recipe.mk", "formulastan_recipe"]
-        with cache.lock_of(cache.root() / "make"):
-            printed = self.run([*command, *settings], "CmdStan's makefile failed.", folder)
+        with tempfile.TemporaryDirectory() as name, cache.lock_of(cache.root() / "make"):
+            (rules := Path(name) / "recipe.mk").write_text(RECIPE)
+            command = ["make", "-f", "makefile", "-f", rules, "formulastan_recipe", *settings]
+            printed = self.run(command, "CmdStan's makefile failed.", rules.parent)
         printed = printed.replace(os.sep, "/")  # shlex would take Windows's for escapes
         lines = [shlex.split(line) for line in printed.splitlines() if line.startswith("RECIPE")]
         return {step: words for _, step, *words in lines}
 
+    @property
+    def compile_command(self) -> list[str]:
+        return [*self.recipe["compile"], *CXX_FLAGS]
+
     def precompile(self, folder: Path) -> None:
         self.progress.say("Precompiling Stan's headers (once).")
-        recipe = self.recipe(folder)
         header = folder / HEADER
         header.write_text("#include <stan/model/model_header.hpp>\n")
-        recipe["compile"] += CXX_FLAGS
-        if recipe["compiler"] == ["clang"]:
+        if self.recipe["compiler"] == ["clang"]:
             flags = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
             flags += ["-o", f"{header}.pch"]
         else:
             flags = ["-o", f"{header}.gch"]
-        command = [*recipe["compile"], "-x", "c++-header", header, *flags]
+        command = [*self.compile_command, "-x", "c++-header", header, *flags]
         self.run(command, "The C++ compiler failed on Stan's headers.", folder)
-        (folder / "recipe.json").write_text(json.dumps(recipe))
+
+    def main_object(self, headers: Path) -> Path:
+        """`make build` makes none for threads, and the CmdStan folder may be read-only."""
+        source, built = (self.toolchain.cmdstan / name for name in self.recipe["main"])
+        if built.is_file():
+            return built
+
+        def build(folder: Path) -> None:
+            self.progress.say("Building CmdStan's main program (once: about a minute).")
+            command = [*self.compile_command, source, "-o", folder / built.name]
+            self.run(command, "The C++ compiler failed on CmdStan's main program.", folder)
+
+        return cache.entry("headers", f"{headers.name}-main", build) / built.name
 
     def compile(self, code: str, folder: Path) -> None:
         (folder / "model.stan").write_text(code, encoding="utf-8")
@@ -105,18 +134,25 @@ class Builder:
             stanc: list[Any] = [self.toolchain.cmdstan / "bin" / f"stanc{SUFFIX}"]
             stanc += [folder / "model.stan", f"--o={source}", "--filename-in-msg=model.stan"]
             self.run(stanc, "Stan rejected the program.", scratch)
-            headers = self.headers()
-            recipe = json.loads((headers / "recipe.json").read_text())
-            self.progress.say("Compiling the model (once for each structure).")
+            self.announce("Compiling the model (once for each structure).")
+            headers, recipe = self.headers(), self.recipe
+            main = self.main_object(headers)
             failure = (
                 "The C++ compiler failed. If the cache is damaged, run `formulastan cache --clear`."
             )
             include = ["-include", headers / HEADER]
             self.run(
-                [*recipe["compile"], *include, "-x", "c++", source, "-o", compiled],
+                [*self.compile_command, *include, "-x", "c++", source, "-o", compiled],
                 failure,
                 scratch,
             )
-            link = [*recipe["link"], compiled, *recipe["libraries"], "-o", folder / EXECUTABLE]
+            link = [
+                *recipe["link"],
+                compiled,
+                main,
+                *recipe["libraries"],
+                "-o",
+                folder / EXECUTABLE,
+            ]
             self.run(link, failure, scratch)
         (folder / EXECUTABLE).chmod(0o700)

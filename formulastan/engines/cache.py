@@ -10,16 +10,18 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLock, Timeout
 from platformdirs import user_cache_path
 
 from formulastan.errors import EngineError
 
 SEAL = "complete.json"
 MOST_ENTRIES = {"toolchain": 1, "headers": 4, "programs": 300}
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # what some network disks answer
 
 
 def root() -> Path:
@@ -62,12 +64,12 @@ def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         with lock_of(folder):
             if not is_complete(folder):
-                shutil.rmtree(folder, ignore_errors=True)
+                delete(folder)
                 folder.mkdir(mode=0o700)
                 try:
                     fill(folder)
                 except BaseException:
-                    shutil.rmtree(folder, ignore_errors=True)
+                    delete(folder)
                     raise
                 (folder / SEAL).write_text(json.dumps(contents(folder)))
         remove(entries(kind)[: -MOST_ENTRIES[kind]], keep=folder)
@@ -89,8 +91,28 @@ def check_private(folder: Path) -> None:
                 )
 
 
-def lock_of(folder: Path, timeout: float = -1) -> FileLock:
-    return FileLock(folder.with_name(f"{folder.name}.lock"), timeout=timeout)
+@contextlib.contextmanager
+def lock_of(folder: Path, timeout: float = -1) -> Iterator[None]:
+    """The system's lock, or where the disk has none, a file that names its holder."""
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(FileLock(f"{folder}.lock", timeout, fallback_to_soft=False))
+        except OSError as error:
+            if error.errno not in NO_LOCKS:
+                raise
+            held.enter_context(SoftFileLock(f"{folder}.holder", timeout))
+        yield
+
+
+def delete(folder: Path) -> None:
+    """Windows takes paths of over 260 characters, as a package's can be, only with this prefix."""
+    is_limited = sys.platform == "win32" and not str(folder).startswith("\\\\")
+    shutil.rmtree(f"\\\\?\\{folder}" if is_limited else folder, ignore_errors=True)
+
+
+def failure_note(kind: str, name: str) -> Path:
+    """Where to keep the reason why an entry could not be made."""
+    return root() / kind / f"{name}.failed"
 
 
 def entries(kind: str) -> list[Path]:
@@ -111,13 +133,15 @@ def remove(folders: list[Path], keep: Path | None = None) -> None:
         with contextlib.suppress(Timeout), lock_of(folder, timeout=0):
             if folder != keep:
                 (folder / SEAL).unlink(missing_ok=True)
-                shutil.rmtree(folder, ignore_errors=True)
+                delete(folder)
 
 
 def clear(*kinds: str) -> None:
     with explained_errors():
         for kind in kinds:
             remove(entries(kind))
+            for note in (root() / kind).glob("*.failed"):
+                note.unlink()
 
 
 def megabytes(kind: str) -> float:

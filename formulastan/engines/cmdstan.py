@@ -1,58 +1,62 @@
-"""Samples with CmdStan, one process for each chain."""
+"""Samples with CmdStan through cmdstanpy, one process for each chain."""
 
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from formulastan.engines.build import Builder
-from formulastan.engines.job import NO_STARTING_POINT, Job, Output, stan_json
+from formulastan.engines.job import NO_STARTING_POINT, BadStart, Job, Output, stan_json
 from formulastan.engines.processes import Children
-from formulastan.engines.progress import Progress
+from formulastan.engines.progress import Progress, iteration_counter
 from formulastan.engines.toolchain import find_toolchain
 from formulastan.errors import EngineError
 
-CHAINS_CAN_PART = True
 ITERATION = re.compile(r"Iteration: +(\d+) /")
 ROUTINE = re.compile(r"\w*$|\w+ = |Iteration: |Gradient evaluation|1000 transitions|Adjust your")
-UPDATES_PER_CHAIN = 25
+SECONDS_BETWEEN_LOOKS = 0.1  # a wait with no end can sleep through Ctrl-C
 
 
-def sample(job: Job, chains: Sequence[int], cores: int, progress: Progress) -> list[Output]:
+def sample(job: Job, chains: range, cores: int, progress: Progress) -> list[Output]:
     toolchain = find_toolchain(progress)
-    executable = Builder(toolchain, job.threads > 1, progress).executable(job.code)
-    environment = toolchain.environment()
-    total = len(chains) * (job.sampler.warmup + job.sampler.draws)
+    path = Builder(toolchain, job.threads > 1, progress).executable(job.code)
     try:
+        from formulastan.engines.executable import THREADS_VARIABLE, Executable, contained
+
+        environment = toolchain.environment() | {THREADS_VARIABLE: str(job.threads)}
         with (
+            contained(),
             tempfile.TemporaryDirectory(prefix="formulastan-") as name,
-            progress.bar("Sampling", total) as bar,
+            progress.bar("Sampling", len(chains) * job.sampler.iterations) as bar,
             ThreadPoolExecutor(max(1, cores // job.threads)) as pool,
             Children() as children,
         ):
-            folder = Path(name)
-            (folder / "data.json").write_bytes(stan_json(job.data))
-            if job.metric is not None:
-                (folder / "metric.json").write_bytes(stan_json({"inv_metric": job.metric}))
+            folder, reach = Path(name).resolve(), iteration_counter(bar)
+            write_inputs(job, folder)
 
             def run(chain: int) -> Output:
-                (folder / f"start{chain}.json").write_bytes(stan_json(job.starts[chain]))
-                for step in steps(job, chain):
-                    listen = counter(bar.update)
-                    status, printed = children.run([executable, *step], folder, environment, listen)
-                    if status and "iostream error" in printed:
-                        raise cut_short(folder)
-                    if status:
-                        raise EngineError(failure(chain, status, printed))
-                return read_csv(folder / f"draws{chain}.csv", job.sampler.draws)
+                def listen(line: str) -> None:
+                    if found := ITERATION.search(line):
+                        reach(chain, int(found[1]))
 
-            futures = [pool.submit(run, chain) for chain in chains]
-            for future in as_completed(futures):
-                future.result()  # the first failure ends the other chains
+                def launch(command: list[str]) -> None:
+                    # CmdStan would split a path at any comma in the temporary folder's name.
+                    relative = [word.replace(f"{folder}{os.sep}", "") for word in command]
+                    status, printed = children.run(relative, folder, environment, listen)
+                    if status:
+                        raise failure(chain, status, printed, folder)
+
+                return run_chain(Executable(path, launch), job, chain, folder)
+
+            running = set(futures := [pool.submit(run, chain) for chain in chains])
+            while running:
+                finished, running = wait(running, SECONDS_BETWEEN_LOOKS, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()  # the first failure ends the other chains
             return [future.result() for future in futures]
     except OSError as error:
         raise EngineError(
@@ -61,53 +65,99 @@ def sample(job: Job, chains: Sequence[int], cores: int, progress: Progress) -> l
         ) from None
 
 
-def steps(job: Job, chain: int) -> list[list[str]]:
-    """The arguments of each run that a chain takes."""
+def write_inputs(job: Job, folder: Path) -> None:
+    """Once for all chains, and many times quicker than cmdstanpy would."""
+    inputs = {f"start_{number}": start for number, start in enumerate(job.starts, 1)}
+    inputs |= {} if job.metric is None else {"metric": {"inv_metric": job.metric}}
+    for name, values in (inputs | {"data": job.data}).items():
+        (folder / f"{name}.json").write_bytes(stan_json(values))
+
+
+def run_chain(model: Any, job: Job, chain: int, folder: Path) -> Output:
+    # cmdstanpy names its files by the second, so each chain needs a folder.
+    (own := folder / f"chain_{chain + 1}").mkdir()
+    common = {
+        "data": folder / "data.json",
+        "seed": job.seed,
+        "output_dir": own,
+        "sig_figs": job.significant_figures,
+        "refresh": job.sampler.refresh,
+    }
+    try:
+        fit = METHODS[job.sampler.algorithm](model, job, chain, folder, common)
+        draws = fit.draws().reshape(-1, len(fit.column_names))
+    except (RuntimeError, ValueError) as error:
+        raise model.failure or unreadable(error, folder) from None
+    if len(draws) != job.sampler.draws:  # CmdStan's last write fails unnoticed
+        raise cut_short(folder)
+    shutil.rmtree(own)
+    return Output(fit.column_names, draws.T)
+
+
+def nuts(model: Any, job: Job, chain: int, folder: Path, common: dict[str, Any]) -> Any:
     sampler = job.sampler
-    refresh = max(1, (sampler.warmup + sampler.draws) // UPDATES_PER_CHAIN)
-
-    def step(method: str, output: str = f"draws{chain}.csv") -> list[str]:
-        return f"""
-            id={chain + 1} random seed={job.seed} data file=data.json init=start{chain}.json
-            output file={output} refresh={refresh} sig_figs={job.significant_figures}
-            num_threads={job.threads} method={method.strip()}""".split()
-
-    if sampler.algorithm == "laplace":
-        find_mode = step("optimize jacobian=1", "mode.csv")
-        return [find_mode, step(f"laplace mode=mode.csv draws={sampler.draws}")]
-    if sampler.algorithm == "pathfinder":
-        return [step(f"pathfinder num_draws={sampler.draws} num_psis_draws={sampler.draws}")]
     before, window, after = sampler.windows
-    nuts = f"""
-        sample num_samples={sampler.draws} num_warmup={sampler.warmup}
-        adapt engaged={int(sampler.warmup > 0)} delta={sampler.adapt_delta}
-        init_buffer={before} window={window} term_buffer={after}
-        algorithm=hmc engine=nuts max_depth={sampler.max_treedepth}
-        metric={"diag_e" if sampler.adapts_metric else "unit_e"}
-        {"" if job.metric is None else "metric_file=metric.json"}"""
-    return [step(nuts)]
+    adaptation = {
+        "adapt_delta": sampler.adapt_delta,
+        "adapt_init_phase": before,
+        "adapt_metric_window": window,
+        "adapt_step_size": after,
+    }
+    return model.sample(
+        chains=1,
+        chain_ids=[chain + 1],
+        inits=str(folder / f"start_{chain + 1}.json"),
+        iter_warmup=sampler.warmup,
+        iter_sampling=sampler.draws,
+        max_treedepth=sampler.max_treedepth,
+        metric="diag_e" if sampler.adapts_metric else "unit_e",
+        inv_metric=None if job.metric is None else str(folder / "metric.json"),
+        show_progress=False,
+        **(adaptation if sampler.warmup else {"adapt_engaged": False}),
+        **common,
+    )
 
 
-def counter(advance: Callable[[int], object]) -> Callable[[str], None]:
-    reached = 0
-
-    def listen(line: str) -> None:
-        nonlocal reached
-        if found := ITERATION.search(line):
-            advance(int(found[1]) - reached)
-            reached = int(found[1])
-
-    return listen
+def pathfinder(model: Any, job: Job, chain: int, folder: Path, common: dict[str, Any]) -> Any:
+    """For `start.json`, CmdStan reads `start_1.json` and so on: one for each path."""
+    draws, starts = job.sampler.draws, str(folder / "start.json")
+    return model.pathfinder(
+        num_paths=len(job.starts), inits=starts, draws=draws, num_single_draws=draws, **common
+    )
 
 
-def failure(chain: int, status: int, printed: str) -> str:
+def laplace(model: Any, job: Job, chain: int, folder: Path, common: dict[str, Any]) -> Any:
+    start = str(folder / "start_1.json")
+    mode = model.optimize(jacobian=True, inits=start, time_fmt="mode", **common)
+    return model.laplace_sample(mode=mode, draws=job.sampler.draws, **common)
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "nuts": nuts,
+    "pathfinder": pathfinder,
+    "laplace": laplace,
+}
+
+
+def failure(chain: int, status: int, printed: str, folder: Path) -> EngineError:
+    if "iostream error" in printed:
+        return cut_short(folder)
     if status < 0:
-        return f"Chain {chain + 1} was ended by signal {-status}; too little memory is one cause."
+        return EngineError(
+            f"Chain {chain + 1} was ended by signal {-status}; too little memory is one cause."
+        )
     lines = dict.fromkeys(line.strip() for line in printed.splitlines())
     cause = "\n".join(line for line in lines if not ROUTINE.match(line))[-1500:]
     if "Initialization" in printed:
-        return f"Chain {chain + 1} {NO_STARTING_POINT}\n{cause}"
-    return f"Chain {chain + 1} failed.\n{cause}"
+        return BadStart(f"Chain {chain + 1} {NO_STARTING_POINT}\n{cause}")
+    return EngineError(f"Chain {chain + 1} failed.\n{cause}")
+
+
+def unreadable(error: Exception, folder: Path) -> EngineError:
+    """CmdStan ended well, but cmdstanpy refused what it wrote."""
+    if isinstance(error, RuntimeError):
+        return EngineError(f"{error} Use the default algorithm.")
+    return cut_short(folder)
 
 
 def cut_short(folder: Path) -> EngineError:
@@ -116,13 +166,3 @@ def cut_short(folder: Path) -> EngineError:
         f"Stan's output was cut short: the disk of {folder.parent} has {free:,.0f} MB free. "
         "Free some space, or set TMPDIR to a folder on another disk."
     )
-
-
-def read_csv(path: Path, draws: int) -> Output:
-    with path.open(encoding="utf-8", errors="replace") as file:
-        header = next((line for line in file if not line.startswith("#")), "")
-        lines = [line for line in file if not line.startswith("#")]
-    if len(lines) != draws or not lines[-1].endswith("\n"):  # its last write fails unnoticed
-        raise cut_short(path.parent)
-    path.unlink()
-    return Output(header.strip().split(","), np.loadtxt(lines, delimiter=",", ndmin=2).T)

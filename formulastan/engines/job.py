@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 
 from formulastan.arrays import Array
+from formulastan.errors import EngineError
 
 # The sampler's columns, with their names in ArviZ and their types.
 STATISTICS = {
@@ -23,6 +24,11 @@ NO_STARTING_POINT = (
     "found no starting point at which the data are possible. Check the priors' bounds, and that "
     "the link keeps each parameter in its range."
 )
+UPDATES_PER_CHAIN = 25
+
+
+class BadStart(EngineError):
+    """The density or its gradient is not finite where a chain was to begin."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,15 @@ class Sampler:
     windows: tuple[int, int, int] = (75, 25, 50)
     adapts_metric: bool = True
 
+    @property
+    def iterations(self) -> int:
+        return self.warmup + self.draws
+
+    @property
+    def refresh(self) -> int:
+        """The iterations between two reports of progress."""
+        return max(1, self.iterations // UPDATES_PER_CHAIN)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -43,17 +58,22 @@ class Job:
 
     code: str
     data: dict[str, Any]
-    starts: Sequence[dict[str, Any]]  # one for each chain
+    starts: Sequence[dict[str, Any]]  # one for each chain, or for each of Pathfinder's paths
     sampler: Sampler
     seed: int
     threads: int = 1
     significant_figures: int = 17
     metric: Array | None = None  # the variances that the sampler starts from
 
+    @property
+    def chains(self) -> range:
+        """An approximation gives all its draws in one run."""
+        return range(len(self.starts) if self.sampler.algorithm == "nuts" else 1)
+
 
 @dataclass(frozen=True)
 class Output:
-    """Stan's columns, named as in its CSV files, with the draws of one or more chains."""
+    """Stan's columns, named as `b[1,2]`, with the draws of one or more chains."""
 
     columns: Sequence[str]
     values: Array  # (columns, draws)
@@ -70,11 +90,11 @@ class Output:
         first: dict[str, int] = {}
         last: dict[str, str] = {}
         for position, column in enumerate(self.columns):
-            name, _, last[name] = column.partition(".")
+            name, _, last[name] = column.removesuffix("]").partition("[")
             first.setdefault(name, position)
         found = {}
         for name, start in first.items():
-            shape = [int(size) for size in last[name].split(".") if size]
+            shape = [int(size) for size in last[name].split(",") if size]
             block = self.values[start : start + int(np.prod(shape))].reshape(*shape[::-1], -1)
             found[name] = block.transpose(*reversed(range(len(shape))), len(shape))
         return found

@@ -1,6 +1,7 @@
 """Progress on standard error: bars in terminals and notebooks, and plain lines elsewhere."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -26,6 +27,17 @@ class Progress:
         else:
             from tqdm import tqdm
         return tqdm(desc=title, total=total, leave=False, **options)
+
+
+def iteration_counter(bar: Any) -> Callable[[int, int], None]:
+    """Moves one bar on as each chain tells the iteration that it has reached."""
+    reached: dict[int, int] = {}
+
+    def reach(chain: int, iteration: int) -> None:
+        bar.update(iteration - reached.get(chain, 0))
+        reached[chain] = iteration
+
+    return reach
 
 
 class NoBar:

@@ -1,61 +1,71 @@
 """Samples with stanli, which interprets the Stan program in this process."""
 
+import contextlib
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
+from formulastan.engines.job import NO_STARTING_POINT, BadStart, Job, Output, stan_json
+from formulastan.engines.progress import Progress, iteration_counter
+from formulastan.errors import EngineError
+from formulastan.process_wide import shared_among_threads
 
-from formulastan.engines.job import NO_STARTING_POINT, STATISTICS, Job, Output, stan_json
-from formulastan.engines.progress import Progress
-from formulastan.errors import EngineError, missing_extra
-
-# stanli numbers the chains itself, so one that ran alone would get another's random numbers.
-CHAINS_CAN_PART = False
+ALGORITHMS = ("nuts", "laplace")
+BAD_START = "initialization failed"
+FEWEST_ROWS_PER_SLICE = 12_500  # it keeps smaller ones on one thread
+UNNORMALISED_SUM = re.compile(r"target \+= (reduce_sum\w*\(\w+)_lup([dm]f,\s*(\w+),[^;]*;)")
 
 
-def load(code: str, data: dict[str, Any]) -> Any:
+def is_installed() -> bool:
+    return find_spec("stanli") is not None
+
+
+@shared_among_threads
+@contextlib.contextmanager
+def without_notes_on_speed() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "stanli: parts of this model")  # only slower
+        yield
+
+
+def load(code: str, data: dict[str, Any], seed: int = 1, threads: int = 1) -> Any:
+    if not is_installed():
+        raise EngineError(
+            "stanli is not installed. It has wheels for Linux and macOS on x86-64 and Arm, and "
+            'for Windows on x86-64. Install it with pip, or use engine="cmdstan".'
+        )
+    import stanli
+
+    # It loses a function that is only named as `_lupmf`, so a branch that never runs names it too.
+    code = UNNORMALISED_SUM.sub(r"{ if (size(\3) < 0) target += \1_lp\2 \g<0> }", code)
     try:
-        import stanli
-    except ImportError:
-        raise EngineError(missing_extra('engine="stanli"', "stanli")) from None
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "stanli: parts of this model")  # only slower
-            return stanli.Model(stan_code=code, data=stan_json(data).decode())
+        with without_notes_on_speed():
+            text = stan_json(data).decode()
+            return stanli.Model(stan_code=code, data=text, seed=seed, threads_per_chain=threads)
     except RuntimeError as error:
         raise cannot_run(error) from None
 
 
 def cannot_run(error: Exception) -> EngineError:
-    if "initial" in str(error).lower():
-        return EngineError(f"A chain {NO_STARTING_POINT}\n{error}")
+    if BAD_START in str(error).lower():
+        return BadStart(f"A chain {NO_STARTING_POINT}\n{error}")
     return EngineError(f'stanli cannot run this program; use engine="cmdstan". It says: {error}')
 
 
-def sample(job: Job, chains: Sequence[int], cores: int, progress: Progress) -> list[Output]:
-    model, sampler = load(job.code, job.data), job.sampler
+def sample(job: Job, chains: range, cores: int, progress: Progress) -> list[Output]:
+    model = load(job.code, job.data, job.seed, job.threads)
+    from formulastan.engines import stanli_native
+
     try:
-        with progress.bar("Sampling", len(chains), bar_format="Sampling..."):
-            fit = model.sample(
-                chains=len(chains),
-                parallel_chains=min(cores, len(chains)),
-                seed=job.seed,
-                warmup=sampler.warmup,
-                samples=sampler.draws,
-                delta=sampler.adapt_delta,
-                max_depth=sampler.max_treedepth,
-                metric="diag_e" if sampler.adapts_metric else "unit_e",
-                inv_metric=job.metric,
-                inits=list(map(model.unconstrain, job.starts)) if job.starts[0] else None,
-                refresh=0,
-            )
+        starts = [model.unconstrain(job.starts[chain]) for chain in chains if job.starts[chain]]
+        if job.sampler.algorithm == "laplace":
+            mode = model.optimize(seed=job.seed, init=next(iter(starts), None)).unconstrained
+            return [stanli_native.laplace(model, job, mode)]
+        with progress.bar("Sampling", len(chains) * job.sampler.iterations) as bar:
+            reach = iteration_counter(bar) if progress.shows_bars else None
+            at_once = max(1, cores // job.threads)
+            return [stanli_native.nuts(model, job, chains, starts, at_once, reach)]
     except (RuntimeError, ValueError) as error:
         raise cannot_run(error) from None
-    return [output_of(fit)]
-
-
-def output_of(fit: Any) -> Output:
-    names = [name.replace("[", ".").replace(",", ".").rstrip("]") for name in fit.names]
-    draws = fit.draws().reshape(-1, len(names)).T
-    return Output([*STATISTICS, *names], np.vstack([*(fit[name] for name in STATISTICS), draws]))

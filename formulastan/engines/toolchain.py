@@ -1,27 +1,33 @@
-"""Finds the user's CmdStan, or installs one with its compiler."""
+"""Finds the user's CmdStan, or else our own, and the environment that it runs in."""
 
+import contextlib
 import os
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from formulastan.engines import cache
-from formulastan.engines.processes import Children
+from formulastan.engines.install import installed_prefix
 from formulastan.engines.progress import Progress
 from formulastan.errors import EngineError
 
-VERSION = "2.39"
 OLDEST_VERSION = (2, 36)
-# clang builds a model in under half the time of gcc, as its headers precompile further.
-PACKAGES = [f"cmdstan={VERSION}", *(["clangxx"] if sys.platform == "linux" else [])]
 IN_CONDA_PREFIX = Path("Library/bin/cmdstan" if sys.platform == "win32" else "bin/cmdstan")
 TBB = Path("stan/lib/stan_math/lib/tbb")
 COMPILERS = ("clang++", "*-clang++", "*-conda-*-c++", "*-g++.exe")
 OTHER_WAYS = (
-    "You can also set CMDSTAN to a CmdStan folder, or install the stanli extra and pass "
-    'engine="stanli", which needs no compiler.'
+    'You can also set CMDSTAN to a CmdStan folder, or pass engine="stanli", which needs no '
+    "compiler."
 )
+# These would overrule, or contradict, how each program is built and run.
+IGNORED_VARIABLES = ("STAN_THREADS", "STAN_NUM_THREADS", "MAKEFLAGS")
+
+
+class NoCmdStan(EngineError):
+    """CmdStan can be neither found nor installed."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}\nRun `formulastan install` to install it. {OTHER_WAYS}"
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,10 @@ class Toolchain:
         return cls(folder, version)
 
     @property
+    def release(self) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", self.version)[:3]]
+
+    @property
     def conda_prefix(self) -> Path | None:
         prefixes = self.cmdstan.parents[len(IN_CONDA_PREFIX.parts) - 1 :][:1]
         return next((prefix for prefix in prefixes if (prefix / "conda-meta").is_dir()), None)
@@ -62,7 +72,7 @@ class Toolchain:
 
     def environment(self) -> dict[str, str]:
         """conda-forge's CmdStan needs its prefix's compiler, whether or not that is activated."""
-        variables = {k: v for k, v in os.environ.items() if k not in ("STAN_THREADS", "MAKEFLAGS")}
+        variables = {k: v for k, v in os.environ.items() if k not in IGNORED_VARIABLES}
         if prefix := self.conda_prefix:
             programs = self.cmdstan.parent
             compilers = (path for pattern in COMPILERS for path in sorted(programs.glob(pattern)))
@@ -78,68 +88,33 @@ class Toolchain:
 
 
 def users_own() -> Toolchain | None:
-    if chosen := os.environ.get("CMDSTAN"):
-        return Toolchain.at(Path(chosen).expanduser().absolute())
-    candidates = []
-    if conda := os.environ.get("CONDA_PREFIX"):
-        candidates.append(Path(conda) / IN_CONDA_PREFIX)
-    if (home := Path.home() / ".cmdstan").is_dir():
-        from cmdstanpy.utils.cmdstan import get_latest_cmdstan
-
-        candidates.append(home / (get_latest_cmdstan(str(home)) or ""))
-    for folder in candidates:
-        try:
-            return Toolchain.at(folder)
-        except EngineError:
-            continue  # one that the user did not name, and that cannot serve, is no obstacle
+    conda = os.environ.get("CONDA_PREFIX")
+    in_conda = [Path(conda) / IN_CONDA_PREFIX] if conda else []
+    in_home = sorted((Path.home() / ".cmdstan").glob("cmdstan-*"))
+    named = [Path(chosen).expanduser().absolute()] if (chosen := os.environ.get("CMDSTAN")) else []
+    # cmdstanpy and conda set CMDSTAN to their own folders unasked. Any other is the user's choice.
+    if named and named[0] not in in_conda + in_home:
+        return Toolchain.at(named[0])
+    for folders in (named, in_conda, in_home):
+        usable = []
+        for folder in folders:
+            with contextlib.suppress(EngineError):  # one that cannot serve is no obstacle
+                usable.append(Toolchain.at(folder))
+        if usable:
+            return max(usable, key=lambda toolchain: toolchain.release)
     return None
 
 
 def find_toolchain(progress: Progress, is_asked_to_install: bool = False) -> Toolchain:
-    def install(prefix: Path) -> None:
-        if (
-            os.environ.get("FORMULASTAN_NO_INSTALL", "") not in ("", "0")
-            and not is_asked_to_install
-        ):
-            raise EngineError(
-                "CmdStan was not found, and FORMULASTAN_NO_INSTALL forbids fetching it. "
-                f"Run `formulastan install`. {OTHER_WAYS}"
-            )
-        download(prefix, progress)
-
     if own := users_own():
         return own
-    prefix = cache.entry("toolchain", f"cmdstan-{VERSION}", install)
+    try:
+        prefix = installed_prefix(progress, is_asked_to_install)
+    except EngineError as error:
+        raise NoCmdStan(str(error)) from None
     try:
         return Toolchain.at(prefix / IN_CONDA_PREFIX)
     except EngineError:
-        raise EngineError(
+        raise NoCmdStan(
             f"The CmdStan in {prefix} is damaged. Run `formulastan cache --clear`."
         ) from None
-
-
-def download(prefix: Path, progress: Progress) -> None:
-    # Said even without progress bars: nobody should meet a download of this size unannounced.
-    Progress(True).say(
-        f"Installing CmdStan {VERSION} and a C++ compiler from conda-forge into {prefix} "
-        "(once: about 360 MB to fetch, 2 GB on disk)."
-    )
-    script = Path(__file__).with_name("download.py")
-    with progress.bar("Installing", 0, unit="B", unit_scale=True) as bar, Children() as children:
-
-        def listen(line: str) -> None:
-            match line.split():
-                case ["total", size]:
-                    bar.total = int(size)
-                case ["done", size]:
-                    bar.update(int(size))
-
-        command = [sys.executable, "-P", script, prefix, *PACKAGES]
-        status, printed = children.run(command, prefix, listen=listen)
-    if status:
-        cache.check_for_full_disk(printed)
-        cause = re.sub(r"(?m)^(total|done) \d+\n", "", printed).strip()
-        raise EngineError(
-            f"CmdStan could not be installed from conda-forge: {cause[-600:]}\n"
-            f"If you are offline, connect and run `formulastan install`. {OTHER_WAYS}"
-        )

@@ -54,8 +54,7 @@ def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) 
     spec, executor = posterior.spec, settings.executor
     folds = folds_of(spec, k, by, seed)
     masks = [folds == fold for fold in range(k)]
-    # The cores decide whether threads are used, so a worker's own count would change the draws.
-    quiet = replace(settings, progress=False, executor=None, cores=settings.usable_cores)
+    quiet = replace(settings.decided(), progress=False, executor=None)
     tasks = [(spec, mask, quiet) for mask in masks]
     results = on_workers(executor, score_fold, tasks) if executor else starmap(score_fold, tasks)
     elpd, troubled = np.empty(len(folds)), []

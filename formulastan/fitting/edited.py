@@ -38,7 +38,8 @@ def sample_edited(spec: ModelSpec, code: str, settings: Settings) -> Run:
         spec, draws, settings.chains, settings.chosen_seed, statistics, settings.algorithm
     )
     edit = "priors" if is_same_model else "model"
-    return Run(posterior, diagnose(posterior, sampler.max_treedepth), code, edit)
+    diagnostics = diagnose(posterior, sampler.max_treedepth)
+    return Run(posterior, diagnostics, code, settings.chosen_engine, edit)
 
 
 def likelihood_text(code: str, original: Program, spec: ModelSpec) -> list[str]:

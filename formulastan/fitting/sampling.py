@@ -9,20 +9,23 @@ import numpy as np
 from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.cores import single_threaded_blas
+from formulastan.engines import stanli
 from formulastan.engines.job import STATISTICS, Job, Output, Sampler
 from formulastan.engines.progress import Progress
-from formulastan.engines.run import run
+from formulastan.engines.run import named_engine, run
 from formulastan.errors import EngineError
 from formulastan.fitting.settings import Settings
 from formulastan.posterior.diagnostics import Diagnostics, diagnose
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.forms.choose import fast_plan
+from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE
 from formulastan.stan.plan import Plan
 from formulastan.stan.render import Program, render
 
 USUAL_DRAWS = 4000
 HOPELESS_R_HAT = 1.5
+PATHFINDER_PATHS = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Run:
     posterior: Posterior
     diagnostics: Diagnostics
     code: str
+    engine: str
     edit: str | None = None  # what a hand-edited program changed: only "priors", or the "model"
 
 
@@ -38,8 +42,10 @@ def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool =
     if not settings.optimize:
         return Plan.textbook(spec, rows)
     cores = settings.usable_cores
-    can_share = settings.engine == "cmdstan" and settings.algorithm == "nuts"
-    return fast_plan(spec, rows, cores, settings.chains if can_share else cores, may_whiten)
+    chains = settings.chains if settings.algorithm == "nuts" else cores
+    is_stanli = named_engine(settings.engine) == "stanli"
+    rows_per_slice = stanli.FEWEST_ROWS_PER_SLICE if is_stanli else FEWEST_ROWS_PER_SLICE
+    return fast_plan(spec, rows, cores, chains, may_whiten, rows_per_slice)
 
 
 def first_sampler(plan: Plan, settings: Settings) -> Sampler:
@@ -65,6 +71,7 @@ def careful_sampler(first: Sampler) -> Sampler:
 
 def sample(spec: ModelSpec, rows: Rows, settings: Settings) -> Run:
     check_size(spec, settings)
+    settings = settings.decided()
     plan = plan_for(spec, rows, settings)
     sampler = first_sampler(plan, settings)
     first = attempt(plan, sampler, settings)
@@ -89,7 +96,8 @@ def attempt(plan: Plan, sampler: Sampler, settings: Settings) -> Run:
         raise EngineError(compiled.in_names_of(readable, str(error))) from None
     posterior = read_back(output, compiled, plan, settings)
     redrawn = [block.effects for block in plan.spec.blocks if block not in plan.pieces]
-    return Run(posterior, diagnose(posterior, sampler.max_treedepth, redrawn), readable.code)
+    diagnostics = diagnose(posterior, sampler.max_treedepth, redrawn)
+    return Run(posterior, diagnostics, readable.code, settings.chosen_engine)
 
 
 def check_size(spec: ModelSpec, settings: Settings) -> None:
@@ -100,12 +108,10 @@ def check_size(spec: ModelSpec, settings: Settings) -> None:
 
 
 def execute(program: Program, plan: Plan, sampler: Sampler, settings: Settings) -> Output:
-    starts = [
-        program.start(np.random.default_rng([settings.chosen_seed, c]))
-        for c in range(settings.chains)
-    ]
+    count = {"nuts": settings.chains, "pathfinder": PATHFINDER_PATHS}.get(sampler.algorithm, 1)
+    starts = [program.start(np.random.default_rng([settings.chosen_seed, c])) for c in range(count)]
     if sampler.algorithm != "nuts":
-        starts, sampler = starts[:1], replace(sampler, draws=settings.draws * settings.chains)
+        sampler = replace(sampler, draws=settings.draws * settings.chains)
     job = Job(
         program.code,
         program.data,
@@ -117,7 +123,7 @@ def execute(program: Program, plan: Plan, sampler: Sampler, settings: Settings) 
         program.metric() if sampler.adapts_metric else None,
     )
     progress = Progress(settings.progress)
-    return run(settings.engine, job, settings.usable_cores, progress, settings.executor)
+    return run(settings.chosen_engine, job, settings.usable_cores, progress, settings.executor)
 
 
 @single_threaded_blas()

@@ -3,14 +3,16 @@
 import numbers
 import secrets
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from formulastan.cores import available_cores
-from formulastan.engines.run import ENGINES
+from formulastan.engines import stanli
+from formulastan.engines.progress import Progress
+from formulastan.engines.run import default_engine, named_engine
 from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.prediction import checked_seed
 
@@ -28,7 +30,7 @@ class Settings:
     max_treedepth: int | None = None
     optimize: bool = True
     algorithm: str = "nuts"
-    engine: str = "cmdstan"
+    engine: str | None = None
     progress: bool = True
     executor: Executor | None = None
 
@@ -52,8 +54,7 @@ class Settings:
                 "For Dask, pass client.get_executor()."
             )
         check_choice("algorithm", self.algorithm, ALGORITHMS)
-        check_choice("engine", self.engine, list(ENGINES))
-        if self.algorithm != "nuts" and self.engine != "cmdstan":
+        if named_engine(self.engine) == "stanli" and self.algorithm not in stanli.ALGORITHMS:
             raise OptionError(f'algorithm={self.algorithm!r} needs engine="cmdstan".')
         checked_seed(self.seed, 0)
 
@@ -66,6 +67,18 @@ class Settings:
     @cached_property
     def chosen_seed(self) -> int:
         return checked_seed(self.seed, secrets.randbits(31))
+
+    @cached_property
+    def chosen_engine(self) -> str:
+        """Choosing it may install CmdStan, so that waits until there is something to run."""
+        named = named_engine(self.engine)
+        return named or default_engine(self.algorithm, Progress(self.progress), self.executor)
+
+    def decided(self) -> "Settings":
+        """With nothing left to the machine that runs it. The cores decide on threads."""
+        return replace(
+            self, seed=self.chosen_seed, engine=self.chosen_engine, cores=self.usable_cores
+        )
 
     @property
     def usable_cores(self) -> int:

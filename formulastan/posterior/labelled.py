@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 SAMPLE_DIMENSIONS = ("chain", "draw")
+# ArviZ adds dimensions and columns of these names as it works.
+ARVIZ_NAMES = ("sample", "variable", "summary", "label", "ci_bound")
 
 
 def variable_name(label: str) -> str:
@@ -62,7 +64,7 @@ def posterior_dataset(posterior: Posterior) -> "xr.Dataset":
         dimensions = list(SAMPLE_DIMENSIONS)
         if parameter.dimension:
             name = variable_name(parameter.dimension.name)
-            dimensions.append(f"{name}_level" if name in names else name)
+            dimensions.append(f"{name}_level" if name in names or name in ARVIZ_NAMES else name)
             coordinates[dimensions[-1]] = np.array(parameter.dimension.labels, dtype=object)
         for label, draws in zip(parameter.labels, values, strict=True):
             variables[variable_name(label)] = (dimensions, draws_first(posterior, draws))

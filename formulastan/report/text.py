@@ -42,11 +42,12 @@ def model_facts(spec: ModelSpec) -> dict[str, str]:
     return facts
 
 
-def fit_facts(posterior: Posterior, is_edited: bool) -> dict[str, str]:
+def fit_facts(posterior: Posterior, engine: str, is_edited: bool) -> dict[str, str]:
     draws = f"{counted(posterior.chains, 'chain')} of {posterior.count // posterior.chains:,}"
     if posterior.is_approximate:
         draws = f"{posterior.count:,}, approximate ({posterior.algorithm})"
-    facts = model_facts(posterior.spec) | {"Draws": f"{draws}, seed {posterior.seed}"}
+    facts = model_facts(posterior.spec)
+    facts |= {"Draws": f"{draws}, seed {posterior.seed}", "Engine": engine}
     return facts | (
         {"Program": "edited by hand; the lines above may no longer hold"} if is_edited else {}
     )

@@ -14,13 +14,18 @@ from formulastan.stan.forms.linear import problem_of
 from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
-from formulastan.stan.forms.threads import use_threads
+from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE, use_threads
 from formulastan.stan.forms.whitened import whiten
 from formulastan.stan.plan import Declined, Plan
 
 
 def fast_plan(
-    spec: ModelSpec, rows: Rows, cores: int = 1, chains: int = 4, may_whiten: bool = True
+    spec: ModelSpec,
+    rows: Rows,
+    cores: int = 1,
+    chains: int = 4,
+    may_whiten: bool = True,
+    rows_per_slice: int = FEWEST_ROWS_PER_SLICE,
 ) -> Plan:
     declined: dict[str, str] = {}
 
@@ -56,5 +61,5 @@ def fast_plan(
     with attempt("glm density"):
         plan = use_glm(plan)
     with attempt("threads"):
-        plan = use_threads(plan, cores // chains)
+        plan = use_threads(plan, cores // chains, rows_per_slice)
     return replace(plan, declined=declined)

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from formulastan.stan.plan import Declined, Plan, RowLikelihood
 
-FEWEST_ROWS_PER_SLICE = 2000
+FEWEST_ROWS_PER_SLICE = 2000  # unless the engine needs more
 MOST_SLICES = 16
 
 
-def use_threads(plan: Plan, threads: int) -> Plan:
+def use_threads(plan: Plan, threads: int, fewest_rows: int) -> Plan:
     likelihood = plan.pieces["likelihood"]
     if threads < 2:
         raise Declined("there are no more cores than chains")
     # Every slice gets a copy of every parameter, so it must have more rows than that.
     effects = sum(block.width * block.size.value for block in plan.spec.blocks)
-    slices = min(MOST_SLICES, plan.rows.count // max(FEWEST_ROWS_PER_SLICE, 4 * effects))
+    slices = min(MOST_SLICES, plan.rows.count // max(fewest_rows, 4 * effects))
     if not isinstance(likelihood, RowLikelihood) or slices < 2:
         raise Declined("there are too few rows to share")
     return plan.using(
