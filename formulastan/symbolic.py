@@ -50,8 +50,6 @@ STAN_NAMES = {
     "ndtri": "inv_Phi",
     "gamma": "tgamma",
     "gammaln": "lgamma",
-    "gammainc": "gamma_p",
-    "gammaincc": "gamma_q",
     "owens_t": "owens_t",
 }
 
@@ -184,12 +182,6 @@ log1m_exp = paired(
 )
 log_diff_exp = paired("log_diff_exp", lambda a, b: np.where(b < a, a + log1m_exp(b - a), -np.inf))
 log_normal_cdf = paired("std_normal_lcdf", special.log_ndtr)
-beta_cdf = paired("beta_cdf", lambda x, a, b: special.betainc(a, b, x))
-
-
-def log_beta_cdf(x: Value, a: Value, b: Value) -> Value:
-    """Not Stan's beta_lcdf, whose gradient can take minutes when x is near 1."""
-    return np.log(beta_cdf(x, a, b))
 
 
 def total(values: Value) -> Value:

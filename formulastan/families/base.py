@@ -241,6 +241,9 @@ class Family:
             return self.stan_density(theta).call(f"_{self.density_suffix}", y)
         return self.logpdf(y, theta)
 
+    def log_at_zero(self, theta: Theta) -> Value:
+        return self.log_density(0, theta)
+
     @property
     def input_types(self) -> dict[str, str]:
         """What a Stan function of this distribution takes."""

@@ -21,6 +21,7 @@ from formulastan.families.base import (
     scale_parameter,
     shape_parameter,
 )
+from formulastan.families.tails import log_beta_below, log_phi
 from formulastan.priors.distributions import REAL
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import (
@@ -28,6 +29,7 @@ from formulastan.symbolic import (
     Value,
     call,
     log1m,
+    log1m_exp,
     log_diff_exp,
     log_normal_cdf,
     paired,
@@ -110,10 +112,9 @@ class Student(Symmetric):
         return -(nu + 1) / 2 * np.log1p(standardized(y, theta) ** 2 / nu) - constant
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
-        def numpy_side(y: Array, nu: Array, mu: Array, sigma: Array) -> Array:
-            return np.asarray(np.log(special.stdtr(nu, (y - mu) / sigma)))
-
-        return paired("student_t_lcdf", numpy_side)(y, *self.arguments(theta))
+        nu, z = theta["nu"], standardized(y, theta)
+        beyond = log_beta_below(np.log(nu) - 2 * np.log(np.abs(z)), nu / 2, 0.5) - np.log(2)
+        return where(z < 0, beyond, log1m_exp(beyond))
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return np.asarray(theta["mu"] + theta["sigma"] * rng.standard_t(theta["nu"], size))
@@ -268,18 +269,18 @@ class ExGaussian(Family):
         """The normal part's z-score, and the log of what the exponential part moves past y."""
         ratio = theta["sigma"] / theta["beta"]
         z = (y - theta["mu"] + theta["beta"]) / theta["sigma"]
-        return z, ratio * (ratio / 2 - z) + log_normal_cdf(z - ratio)
+        return z, ratio * (ratio / 2 - z) + log_phi(z - ratio)
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
         return self.excess(y, theta)[1] - np.log(theta["beta"])
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         z, moved = self.excess(y, theta)
-        return log_diff_exp(log_normal_cdf(z), moved)
+        return log_diff_exp(log_phi(z), moved)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         z, moved = self.excess(y, theta)
-        return np.logaddexp(log_normal_cdf(-z), moved)
+        return np.logaddexp(log_phi(-z), moved)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         mu, sigma, beta = self.inputs(theta)

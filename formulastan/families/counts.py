@@ -27,8 +27,9 @@ from formulastan.families.base import (
 from formulastan.families.categorical import category_codes, reference_position
 from formulastan.families.continuous import Shape
 from formulastan.families.links import POSITIVE_LINKS, PROBABILITY_LINKS
+from formulastan.families.tails import log_beta_below, log_gamma_tail
 from formulastan.priors.distributions import POSITIVE, UNIT
-from formulastan.symbolic import Code, Value, as_code, log_beta_cdf, paired
+from formulastan.symbolic import Code, Value, as_code, paired
 
 LARGEST_EXACT_RATE = 1e15
 
@@ -65,10 +66,10 @@ class Poisson(Family):
         return hits - mu - special.gammaln(y + 1)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
-        return np.log(special.gammaincc(y + 1, theta["mu"]))
+        return log_gamma_tail(y + 1, theta["mu"], True)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
-        return np.log(special.gammainc(y + 1, theta["mu"]))
+        return log_gamma_tail(y + 1, theta["mu"], False)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return poisson_draws(theta["mu"], rng, size)
@@ -106,15 +107,20 @@ class NegativeBinomial(Poisson):
     def logpdf(self, y: Value, theta: Theta) -> Value:
         mu, shape = self.arguments(theta)
         ways = log_ways(shape, y)
-        return ways + special.xlogy(y, mu / (mu + shape)) - shape * np.log1p(mu / shape)
+        return ways + special.xlogy(y, mu / (mu + shape)) + self.log_at_zero(theta)
+
+    def log_at_zero(self, theta: Theta) -> Value:
+        """Stan's density loses the digits of its gradient here, which a hurdle divides by."""
+        mu, shape = self.arguments(theta)
+        return -shape * np.log1p(mu / shape)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         mu, shape = self.arguments(theta)
-        return log_beta_cdf(shape / (mu + shape), shape, y + 1)
+        return log_beta_below(np.log(shape / mu), shape, y + 1)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         mu, shape = self.arguments(theta)
-        return log_beta_cdf(mu / (mu + shape), y + 1, shape)
+        return log_beta_below(np.log(mu / shape), y + 1, shape)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         mu, shape = self.arguments(theta)
@@ -161,10 +167,10 @@ class Binomial(Family):
         return log_choose(trials, y) + y * odds + trials * special.log_expit(-odds)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
-        return log_beta_cdf(1 - theta["mu"], theta["trials"] - y, y + 1)
+        return log_beta_below(-self.log_odds(theta), theta["trials"] - y, y + 1)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
-        return log_beta_cdf(theta["mu"], y + 1, theta["trials"] - y)
+        return log_beta_below(self.log_odds(theta), y + 1, theta["trials"] - y)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return rng.binomial(np.asarray(theta["trials"], np.int64), theta["mu"], size)

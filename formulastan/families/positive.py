@@ -26,6 +26,7 @@ from formulastan.families.continuous import (
     standardized,
 )
 from formulastan.families.links import POSITIVE_LINKS
+from formulastan.families.tails import log_gamma_tail, log_phi
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import Code, Value, call, log1m_exp, log_diff_exp, log_normal_cdf, where
@@ -131,15 +132,21 @@ class Gamma(PositiveMean):
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         shape, rate = self.arguments(theta)
-        return np.log(special.gammainc(shape, rate * y))
+        return log_gamma_tail(shape, rate * y, False)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         shape, rate = self.arguments(theta)
-        return np.log(special.gammaincc(shape, rate * y))
+        return log_gamma_tail(shape, rate * y, True)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         shape, rate = self.arguments(theta)
         return np.asarray(rng.standard_gamma(shape, size) / rate)
+
+
+def log_event_by(log_hazard: Value) -> Value:
+    """log(1 - exp(-hazard)), also where the cumulative hazard underflows or overflows."""
+    between = log1m_exp(-np.exp(log_hazard))
+    return where(log_hazard < -40, log_hazard, where(log_hazard > 6, 0, between))
 
 
 class Weibull(PositiveMean):
@@ -160,7 +167,8 @@ class Weibull(PositiveMean):
         return log_hazard - np.exp(log_hazard) + np.log(np.abs(power)) - np.log(y)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
-        return log1m_exp(Weibull.logccdf(self, y, theta))
+        power, scale = self.power_and_scale(theta)
+        return log_event_by(power * np.log(y / scale))
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         power, scale = self.power_and_scale(theta)
@@ -225,15 +233,15 @@ class InverseGaussian(PositiveMean):
         """The z-score of the direct path, and the log weight of the reflected one."""
         mu, shape = self.inputs(theta)
         root = np.sqrt(shape / y)
-        return root * (y / mu - 1), 2 * shape / mu + log_normal_cdf(-root * (y / mu + 1))
+        return root * (y / mu - 1), 2 * shape / mu + log_phi(-root * (y / mu + 1))
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         z, reflected = self.passage(y, theta)
-        return np.logaddexp(log_normal_cdf(z), reflected)
+        return np.logaddexp(log_phi(z), reflected)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         z, reflected = self.passage(y, theta)
-        return log_diff_exp(log_normal_cdf(-z), reflected)
+        return log_diff_exp(log_phi(-z), reflected)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return rng.wald(theta["mu"], theta["shape"], size)

@@ -21,8 +21,9 @@ from formulastan.families.continuous import Shape
 from formulastan.families.counts import beta_draws
 from formulastan.families.links import CDF_LINKS, PROBABILITY_LINKS
 from formulastan.families.ordinal import log_expit_difference
+from formulastan.families.tails import log_beta_below
 from formulastan.priors.distributions import UNIT
-from formulastan.symbolic import Code, Value, call, log1m, log_beta_cdf, where
+from formulastan.symbolic import Code, Value, call, log1m, where
 
 PHI = shape_parameter("phi", 10)
 
@@ -43,11 +44,11 @@ class Beta(Family):
         return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
-        return log_beta_cdf(y, *self.arguments(theta))
+        return log_beta_below(special.logit(y), *self.arguments(theta))
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         a, b = self.arguments(theta)
-        return log_beta_cdf(1 - y, b, a)
+        return log_beta_below(-special.logit(y), b, a)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return beta_draws(*self.arguments(theta), rng, size)  # type: ignore[call-arg]

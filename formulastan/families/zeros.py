@@ -86,7 +86,7 @@ class ZeroInflatedCounts(ExtraZeros):
     zero = "zi"
 
     def log_zero(self, theta: Theta) -> Value:
-        from_base = self.log_scale(theta) + self.base.log_density(0, theta)
+        from_base = self.log_scale(theta) + self.base.log_at_zero(theta)
         return np.logaddexp(np.log(theta["zi"]), from_base)
 
 
@@ -96,7 +96,7 @@ class HurdleCounts(ExtraZeros):
     zero = "hu"
 
     def log_scale(self, theta: Theta) -> Value:
-        return super().log_scale(theta) - log1m_exp(self.base.log_density(0, theta))
+        return super().log_scale(theta) - log1m_exp(self.base.log_at_zero(theta))
 
     def base_sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         lower, upper = np.zeros((size[0], 1)), np.full((size[0], 1), np.inf)
@@ -108,7 +108,7 @@ class HurdleCounts(ExtraZeros):
         definition = f"""
 // Redraws zeros, or if they are nearly certain, inverts the distribution function above them.
 int positive_count_rng({", ".join(f"real {name}" for name in own)}) {{
-real share = -expm1({base.log_density(0, own)});
+real share = -expm1({base.log_at_zero(own)});
 int y = 0;
 if (share > 0.001) {{
 while (y == 0) {{

@@ -14,7 +14,8 @@ from formulastan.spec.model_spec import Rows
 from formulastan.stan.layout import comment_text, indented
 from formulastan.stan.plan import Plan
 from formulastan.stan.rows import RowView
-from formulastan.stan.writer import TEMPLATES, Writer
+from formulastan.stan.writer import Writer
+from formulastan.template_files import TEMPLATES
 
 BLOCKS = ("parameters", "transformed_parameters", "model", "generated_quantities")
 

@@ -6,8 +6,6 @@ declaration and the value are recorded together, so nothing is unused and the tw
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,21 +18,12 @@ from formulastan.priors.prior import number_text
 from formulastan.stan.layout import comment_text
 from formulastan.stan.names import Names
 from formulastan.symbolic import Code
+from formulastan.template_files import function_file
 from formulastan.terms.penalized import Penalized
 
-PACKAGE = Path(__file__).parents[1]
-# Inside the package in a wheel, and beside it in a checkout.
-TEMPLATES = (
-    PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKAGE.parent / "templates"
-)
 SECTIONS = ("Sizes", "Observations", "Priors", "Computed beforehand", "Rows to predict")
 
 Start = Callable[[np.random.Generator], Any]
-
-
-@cache
-def function_file(name: str) -> str:
-    return (TEMPLATES / "functions" / f"{name}.stan").read_text(encoding="utf-8")
 
 
 class Writer:
