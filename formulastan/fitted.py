@@ -21,7 +21,7 @@ from formulastan.posterior.prediction import Chunk, Forecast, checked_seed
 from formulastan.posterior.sensitivity import prior_sensitivity
 from formulastan.posterior.summary import summary
 from formulastan.report.html import html_page
-from formulastan.report.text import MOST_ROWS, fit_facts, page, rounded
+from formulastan.report.text import MOST_ROWS, fit_facts, page, rounded, sway_notes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -280,7 +280,8 @@ class Fit:
 
     def _page(self) -> tuple[dict[str, str], pd.DataFrame, list[str]]:
         facts = fit_facts(self._draws, self.engine, bool(self._run.edit))
-        return facts, rounded(self.summary()), [*self._draws.spec.notes, str(self.diagnostics)]
+        notes = [*self._draws.spec.notes, *sway_notes(self.diagnostics.swayed)]
+        return facts, rounded(self.summary()), [*notes, str(self.diagnostics)]
 
     def _text(self, most_rows: int | None) -> str:
         return page(*self._page(), most_rows)

@@ -17,9 +17,10 @@ from formulastan.errors import (
     suggestion,
 )
 from formulastan.fitted import Fit
+from formulastan.fitting.resolution import resolved_spec
 from formulastan.formula.changes import changed
 from formulastan.model import Model, warn_of_notes
-from formulastan.spec.build import Options, build_spec
+from formulastan.spec.build import Options
 from formulastan.spec.formulas import names_in
 
 # What users of brms and Bambi are used to writing.
@@ -72,7 +73,7 @@ def refit(earlier: Model, formula: str | None, data: Any, options: dict[str, Any
     while True:
         try:
             chosen = Options(**kept | for_model)
-            new = build_spec(formula, frame, chosen, not_kept=names_in(earlier.formula))
+            new = resolved_spec(formula, frame, chosen, not_kept=names_in(earlier.formula))
         except UnusedPriorError as error:
             if error.key not in inherited:
                 raise

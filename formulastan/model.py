@@ -18,6 +18,7 @@ from formulastan.errors import (
 )
 from formulastan.fitted import Fit, draws_array
 from formulastan.fitting.edited import sample_edited
+from formulastan.fitting.resolution import resolved_spec
 from formulastan.fitting.sampling import check_size, plan_for, sample
 from formulastan.fitting.settings import Settings
 from formulastan.posterior.draws import Posterior
@@ -26,7 +27,7 @@ from formulastan.posterior.simulation import prior_draws, simulated, stated_draw
 from formulastan.report.equations import Equations, equations
 from formulastan.report.html import html_page
 from formulastan.report.text import model_facts, page, priors_table
-from formulastan.spec.build import Options, build_spec
+from formulastan.spec.build import Options
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.stan.render import Program, render
 from formulastan.terms.intercept import Intercept
@@ -75,7 +76,7 @@ class Model:
         self._options = Options(
             family, own_copy(link), own_copy(priors), reference, dropna, copy.deepcopy(data2)
         )
-        self._spec = build_spec(formula, data, self._options)
+        self._spec = resolved_spec(formula, data, self._options)
         warn_of_notes(self._spec)
 
     @classmethod

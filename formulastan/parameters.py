@@ -99,6 +99,13 @@ class Parameter:
             for _, members in sorted(positions.items())
         ]
 
+    def log_kernels(self, values: Array) -> Array:
+        """Each element's log prior, up to a constant, at (elements, points) values."""
+        result = np.zeros(values.shape)
+        for group in self.prior_groups:
+            result[group.positions] = group.log_kernel(values[group.positions])
+        return result
+
     @cached_property
     def start(self) -> Array:
         """The guess, or where the prior rules it out, a value that the prior allows."""
@@ -171,6 +178,12 @@ class Bounds:
             np.where(has_upper, both, lower),
             np.where(has_upper, upper, neither),
         )
+
+
+def correlations_of(roots: Array) -> Array:
+    """The entries above the diagonal, for (size, size, draws) roots of covariances."""
+    rows = roots / np.linalg.norm(roots, axis=1, keepdims=True)
+    return np.asarray(np.einsum("aks,bks->abs", rows, rows)[np.triu_indices(len(rows), 1)])
 
 
 def correlation_matrices(entries: Array, size: int) -> Array:

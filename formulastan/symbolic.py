@@ -14,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
 from formulastan.errors import FormulaError
+from formulastan.template_files import function_file
 
 # An array, a number or Code.
 Value = Any
@@ -181,7 +182,7 @@ log1m_exp = paired(
     "log1m_exp", lambda x: np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 )
 log_diff_exp = paired("log_diff_exp", lambda a, b: np.where(b < a, a + log1m_exp(b - a), -np.inf))
-log_normal_cdf = paired("std_normal_lcdf", special.log_ndtr)
+log_normal_cdf = paired("log_Phi", special.log_ndtr, function_file("log_Phi"))
 
 
 def total(values: Value) -> Value:

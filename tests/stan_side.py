@@ -51,7 +51,11 @@ class StanSide:
     def points_of(self, posterior):
         """The textbook program's unconstrained points that give these draws."""
         stan, draws, values = self.program.writer, posterior.draws, {}
-        for parameter in (each for each in draws if each.priors):
+        draws = dict(draws)
+        for block in (each for each in self.plan.spec.blocks if each.is_centered):
+            sd, cor = block.described_by(block.centered(block.root(draws))).values()
+            draws |= {block.sampled_sd: sd, block.sampled_cor: cor}
+        for parameter in self.plan.spec.sampled:
             own = parameter.as_sampled(draws)
             if parameter.kind == "correlation":
                 own = np.moveaxis(np.linalg.cholesky(correlations(parameter, draws)), 0, -1)
@@ -68,7 +72,8 @@ class StanSide:
                 )
         for block in self.plan.spec.blocks:
             roots, effects = (
-                np.moveaxis(a, -1, 0) for a in (block.root(draws), draws[block.effects])
+                np.moveaxis(a, -1, 0)
+                for a in (block.sampled_root(draws), block.centered(draws[block.effects]))
             )
             z = np.linalg.solve(roots, effects).T
             if block.grouping.mixing is not None:

@@ -338,7 +338,7 @@ def test_an_edited_program():
     model = fs.Model("y ~ x", DATA)
     code, options = model.stan_code(), {"engine": "stanli", "seed": 1}
     tighter = model.fit(
-        stan_code=code.replace("normal(b_location, b_scale)", "normal(3, 0.01)"), **options
+        stan_code=code.replace("student_t(b_df, b_location, b_scale)", "normal(3, 0.01)"), **options
     )
     assert tighter.predict({"x": 100}, "mean")["mean"].iloc[0] == pytest.approx(300, abs=3)
     with pytest.raises(fs.OptionError, match="would ignore the edits"):

@@ -67,6 +67,15 @@ def test_a_basis_whose_high_frequencies_the_data_cannot_inform(formula):
     assert discrepancy(spec, plan) < 1e-5
 
 
+@pytest.mark.parametrize("formula", ["y ~ t * f", "count ~ t * f + (1|g)"])
+def test_nearly_collinear_columns_are_whitened_in_a_better_basis(formula):
+    data = catalogue.DATA.assign(t=catalogue.DATA.x + 3e4)
+    spec = fs.Model(formula, data, "gaussian" if formula[0] == "y" else "poisson")._spec
+    plan = fast_plan(spec, spec.rows)
+    assert np.triu(plan.pieces["whitening"].root, 1).any()
+    assert discrepancy(spec, plan, step=1e-3) < 1e-5
+
+
 def test_the_metric_starts_small_for_a_correlation_among_many_groups():
     data = catalogue.make_data(2000).assign(g=np.arange(2000) // 4)
     spec = fs.Model("count ~ x + (x + z|g)", data, "poisson")._spec

@@ -14,6 +14,7 @@ import formulastan as fs
 from tests.catalogue import DATA
 from tests.helpers import TEST_DATA, short_fit
 
+SAVED = TEST_DATA / "saved"
 pytestmark = pytest.mark.arviz
 NEW = pd.DataFrame({"x": [0.3, -1.0], "f": ["lo", "hi"], "hit": [True, False], "g": ["a", "new"]})
 
@@ -118,10 +119,68 @@ def test_bad_files(fit, path):
     with pytest.raises(fs.DataError, match="did not write it"):
         fs.load(other)
     tree = xr.load_datatree(path)
-    tree["formulastan"].attrs["format_version"] = 2
+    tree["formulastan"].attrs["format_version"] = 3
     tree.to_netcdf(other, engine="h5netcdf")
-    with pytest.raises(fs.DataError, match="version 2.*Upgrade"):
+    with pytest.raises(fs.DataError, match="version 3.*Upgrade"):
         fs.load(other)
+
+
+def test_a_flipped_bit_is_refused(path):
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    for position in [*rng.integers(len(whole), size=100), *range(len(whole) - 90, len(whole))]:
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        with pytest.raises(fs.DataError, match="damaged"):
+            fs.load(path)
+
+
+DAYS = pd.date_range("2024-03-01", periods=40)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        DAYS,
+        DAYS.tz_localize("America/New_York"),
+        DAYS.tz_localize("dateutil/Europe/Paris"),
+        DAYS.tz_localize("-03:30"),
+        DAYS.to_period("M"),
+        pd.Index(DAYS.date),
+        DAYS - DAYS[0],
+        pd.CategoricalIndex(DAYS),
+        pd.interval_range(0, 40),
+        pd.Index([2**60 + 1, None] * 20, dtype="Int64"),
+        pd.Index([("a", 1)] * 40, tupleize_cols=False),
+        pd.MultiIndex.from_arrays([DAYS.to_period("Q"), DAYS.tz_localize("UTC")], names=["q", "t"]),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_the_index_survives(index, tmp_path):
+    short_fit("y ~ x", DATA.set_axis(index)).save(tmp_path / "fit.nc")
+    found = fs.load(tmp_path / "fit.nc").predict().index
+    pd.testing.assert_index_equal(found, index)
+
+
+def test_levels_that_hdf5_cannot_hold(tmp_path):
+    data = DATA.assign(g=DATA.g.astype(object) + "\0x", f=DATA.f.astype(object) + "\0")
+    (fit := short_fit("y ~ f + (1|g)", data)).save(tmp_path / "fit.nc")
+    assert fs.load(tmp_path / "fit.nc").predict(data).equals(fit.predict(data))
+
+
+@pytest.mark.parametrize("file", sorted(SAVED.glob("*.nc")), ids=lambda file: file.stem)
+def test_what_a_saved_fit_means_never_changes(file, tmp_path):
+    """The defaults that these were fitted with have changed since."""
+    expected = json.loads(file.with_suffix(".json").read_text())
+    fs.load(file).save(tmp_path / "again.nc")
+    for fit in map(fs.load, (file, tmp_path / "again.nc")):
+        assert fit.summary().index.tolist() == expected["labels"]
+        np.testing.assert_allclose(fit.summary()["mean"], expected["means"], rtol=1e-12)
+        assert fit.model.priors["prior"].to_dict() == expected["priors"]
+        means = fit.predict(kind="mean")["mean"][:12]
+        np.testing.assert_allclose(means, expected["expected"], rtol=1e-10)
+        total = fit.log_likelihood().mean(["chain", "draw"]).sum()
+        assert float(total) == pytest.approx(expected["log_likelihood"], rel=1e-10)
 
 
 def test_version_1_opens():

@@ -11,9 +11,35 @@ from tests import catalogue
 from tests.stan_side import StanSide, correlations
 
 
+def log_jacobian_of_uncentering(block, draws):
+    """By differencing, between Stan's unconstrained scales at the means and at zero."""
+    below = np.tril_indices(block.width, -1)
+
+    def unconstrained(covariance):
+        factor = np.linalg.cholesky(covariance)
+        left = np.sqrt(np.cumsum(factor[:, ::-1] ** 2, axis=1)[:, ::-1])
+        return np.r_[np.log(left[:, 0]), np.arctanh(factor[below] / left[below])]
+
+    def log_slope(covariance):
+        moves = np.zeros((block.width * (block.width + 1) // 2, *covariance.shape))
+        moves[range(len(moves)), *np.tril_indices(block.width)] = 1e-5
+        root = np.linalg.cholesky(covariance)  # both have one determinant, so one volume of moves
+        moves = root @ (moves + moves.swapaxes(1, 2)) @ root.T
+        rises = [unconstrained(covariance + m) - unconstrained(covariance - m) for m in moves]
+        return np.linalg.slogdet(rises).logabsdet
+
+    roots = np.moveaxis(block.root(draws), -1, 0)
+    return np.array(
+        [
+            log_slope(r @ r.T) - log_slope(block.centering @ r @ r.T @ block.centering.T)
+            for r in roots
+        ]
+    )
+
+
 def log_prior(posterior, stan, variables):
     """From SciPy's densities, with the Jacobians of Stan's transforms."""
-    total, draws = 0, posterior.draws
+    total, draws = 0, posterior.spec.where_priors_apply(posterior.draws)
     for parameter in (each for each in draws if each.priors):
         if parameter.kind == "correlation":
             # Under LKJ, the partial correlations of column c are independent scaled betas.
@@ -37,6 +63,8 @@ def log_prior(posterior, stan, variables):
             total += sum(np.log(np.abs(value - end)) for end in prior.bounds if np.isfinite(end))
         if parameter.kind == "ordered":
             total += np.log(np.diff(sampled, axis=0)).sum(axis=0)
+    for block in (each for each in posterior.spec.blocks if each.has_priors_at_zero):
+        total += log_jacobian_of_uncentering(block, posterior.draws)
     for component in posterior.spec.components:
         if isinstance(component, TrueValues):
             x, se = (component.measured[key][:, None] for key in ("x", "se"))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulastan.design.columns import TRUTH_VALUES, type_name
+from formulastan.design.dates import parsed_dates, zone_of
 from formulastan.design.levels import labels_of
 from formulastan.errors import DataError
 
@@ -20,7 +21,10 @@ NUMBER_PATTERNS = {
     ".": NUMBER.format("," + THOUSANDS, "."),
     ",": NUMBER.format("." + THOUSANDS, ","),
 }
-ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?"
+ISO_DATE = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?"
+    r"(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
+)
 OTHER_DATE = (
     r"\d\d?[-/.]\d\d?[-/.](?:\d\d)?\d\d(?: .*)?"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
@@ -32,12 +36,15 @@ class ColumnReader:
     def __init__(self, table: pd.DataFrame, decimal: str | None, separator: str) -> None:
         self.table, self.decimal, self.separator = table, decimal, separator
 
-    def read(self, column: pd.Series, training: pd.Series | None) -> pd.Series:
+    def read(self, column: pd.Series, training: pd.Series | None, is_id: bool) -> pd.Series:
         codes, distinct = pd.factorize(column)
-        values = self.values(pd.Series(distinct, name=column.name), training)
+        cells = pd.Series(distinct, name=column.name)
+        values = self.values(cells, training, is_id)
+        if is_id and values.dtype == float and values[values % 1 > 0].duplicated().any():
+            values = cells.where(values.notna())  # 1.1 and 1.10 are two plots
         return values.iloc[codes].set_axis(column.index)
 
-    def values(self, cells: pd.Series, training: pd.Series | None) -> pd.Series:
+    def values(self, cells: pd.Series, training: pd.Series | None, is_id: bool) -> pd.Series:
         text = cells.where(cells != "")
         if training is not None and type_name(training) in ("text", "categories"):
             return as_trained(text, set(labels_of(training.unique())))
@@ -47,28 +54,41 @@ class ColumnReader:
             return text
         if known.str.lower().isin(["true", "false"]).all():
             return text.str.lower().map(TRUTH_VALUES)
-        if known.str.fullmatch(ISO_DATE).all():
-            dates = pd.to_datetime(
-                known.str.replace("/", "-"), format="ISO8601", utc=True, errors="coerce"
-            )
-            return dates.dt.tz_localize(None).reindex(cells.index) if dates.notna().all() else text
-        if known.str.fullmatch(f"{ISO_DATE}|{OTHER_DATE}").all():
+        is_iso = known.str.fullmatch(ISO_DATE)
+        is_date = is_iso | known.str.fullmatch(OTHER_DATE)
+        if is_date.all() and not is_iso.all():
             return other_dates(known).reindex(cells.index)
+        if is_date.mean() >= 0.5:
+            iso = known.str.replace("/", "-").where(is_iso, "").astype(object)
+            dates = parsed_dates(iso, zone_of(training))
+            if dates.notna().all():
+                return dates.reindex(cells.index)
+            if not is_id:
+                raise self.no_date(known[dates.isna() if is_date.all() else ~is_date])
         is_identifier = known.str.fullmatch(r"0\d+|\d{19,}").any()
         marks = [] if is_identifier else marks_of(known)
         if not marks:
             return text
         mark = self.mark_for(known, marks)
         plain = known.str.replace(rf"[^\d{mark}eE+-]", "", regex=True).str.replace(",", ".")
-        is_whole = plain.str.fullmatch(r"[-+]?\d{1,18}").all() and not is_missing.any()
-        return plain.astype(object).astype(np.int64 if is_whole else float).reindex(cells.index)
+        if plain.str.fullmatch(r"[-+]?\d{1,18}").all():  # a float would merge long ids
+            whole = plain.astype(object).astype(np.int64)
+            return whole.astype("Int64").reindex(cells.index) if is_missing.any() else whole
+        return plain.astype(object).astype(float).reindex(cells.index)
+
+    def no_date(self, cells: pd.Series) -> DataError:
+        row = (self.table[cells.name] == cells.iloc[0]).idxmax()
+        return DataError(
+            f"Column {cells.name!r} holds dates, but {cells.iloc[0]!r} in row {row} is none. "
+            f"Correct it, or write factor({cells.name}) if they are labels."
+        )
 
     def mark_for(self, known: pd.Series, marks: list[str]) -> str:
         if len(marks) == 1 or not known.str.contains("[.,]").any():
             return marks[0]
         if self.decimal:
             return self.decimal
-        # Such as 1.234 or 1,234: the file's other numbers, or its commas, may settle it.
+        # Such as 1.234 or 1,234: the model's other columns, or the file's commas, may settle it.
         samples = (column.head(1000) for _, column in self.table.items())
         certain = {found[0] for each in samples if len(found := marks_of(each[each != ""])) == 1}
         if len(certain) == 1:

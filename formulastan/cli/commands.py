@@ -14,7 +14,7 @@ from formulastan.engines.build import Builder
 from formulastan.engines.progress import Progress
 from formulastan.engines.toolchain import find_toolchain
 from formulastan.errors import FormulaStanWarning, OptionError
-from formulastan.spec.formulas import names_in
+from formulastan.spec.formulas import ids_in, names_in
 
 SAMPLER_OPTIONS = {
     "draws": int,
@@ -42,7 +42,14 @@ def model_of(options: argparse.Namespace) -> formulastan.Model:
             raise OptionError(f"--prior is given twice for {key!r}. Keep one.")
         priors[key] = text[cuts[-1] + 1 :]
     names = names_in(options.formula)
-    data = read_table(options.data, names, options.decimal, options.encoding, options.sheet)
+    data = read_table(
+        options.data,
+        names,
+        options.decimal,
+        options.encoding,
+        options.sheet,
+        ids=ids_in(options.formula),
+    )
     if not options.keep_lookalikes:
         check_levels(data, names)
     return formulastan.Model(

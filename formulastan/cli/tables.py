@@ -3,10 +3,10 @@
 import codecs
 import csv
 import io
-import re
 import sys
 from collections import Counter
 from collections.abc import Collection
+from operator import and_
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from formulastan.cli.cells import ColumnReader
-from formulastan.design.columns import near_twins, type_name
+from formulastan.cli.summary_rows import check_for_summaries
+from formulastan.design.columns import NUMBER_AS_TYPED, near_twins, type_name
 from formulastan.design.levels import level_label
 from formulastan.errors import DataError, listing, missing_extra
 
 SEPARATORS = ",;\t|"
 LINES_TO_SEARCH = 50  # for the header
-TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum):?", re.IGNORECASE)
 EXCEL_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -31,15 +31,19 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     training: pd.DataFrame | None = None,
+    ids: Collection[str] = (),
 ) -> pd.DataFrame:
-    """`names` are the columns to convert, with "." for all. The index is the row in the file."""
+    """`names` are the columns to convert, with "." for all. The index is the row in the file.
+
+    `ids` are those that only tell rows apart.
+    """
     try:
         content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     try:
         if content.startswith(b"PAR1"):
-            return pd.read_parquet(io.BytesIO(content))
+            return pd.read_parquet(io.BytesIO(content), dtype_backend="numpy_nullable")
         if content.startswith(EXCEL_SIGNATURES):
             cells, decimal = excel_cells(content, sheet), decimal or "."
             separator = ","
@@ -53,11 +57,13 @@ def read_table(
         raise DataError(f"{path} cannot be read as a table: {str(error).strip()}") from None
     table = below_header(cells, names)
     trained = {} if training is None else training
-    reader = ColumnReader(table, decimal, separator)
+    is_used = [name in names or "." in names for name in table]
+    reader = ColumnReader(table.loc[:, is_used], decimal, separator)
     columns = [
-        reader.read(column, trained.get(name)) if name in names or "." in names else column
-        for name, column in table.items()
+        reader.read(column, trained.get(name), name in ids) if used else column
+        for used, (name, column) in zip(is_used, table.items(), strict=True)
     ]
+    check_for_summaries(table, [column for column in columns if column.dtype.kind in "if"])
     return pd.concat(columns, axis=1)
 
 
@@ -105,23 +111,39 @@ def text_cells(text: str, names: Collection[str]) -> tuple[pd.DataFrame, str]:
         raise DataError(
             f'A quotation mark (") in row {len(rows)} is never closed. Close or remove it.'
         )
-    return pd.DataFrame(rows, dtype=object), separator
+    if reader.line_num > len(rows):
+        check_for_swallowed_rows(text, separator)
+    width = max(map(len, rows), default=0)
+    padded = [row + (None,) * (width - len(row)) for row in rows]
+    return pd.DataFrame(padded, dtype=object), separator
+
+
+def check_for_swallowed_rows(text: str, separator: str) -> None:
+    """Two stray quotation marks, such as ditto marks, make one cell of the rows between them."""
+
+    def shape(line: str) -> list[bool]:
+        cells = next(csv.reader([line.replace('"', "")], delimiter=separator), [])
+        return [bool(NUMBER_AS_TYPED.fullmatch(cell)) for cell in cells]
+
+    lines = list(io.StringIO(text, None))
+    reader, first = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for row in reader:
+        if reader.line_num > first + 1:
+            opening, *later = map(shape, lines[first : reader.line_num])
+            # They are rows if they have as many cells, and numbers where the first line has.
+            if any(
+                len(cells) >= len(row) > 1 and any(map(and_, cells, opening)) for cells in later
+            ):
+                raise DataError(
+                    f'The quotation marks (") in lines {first + 1} and {reader.line_num} make one '
+                    "cell of the rows between them. Write out ditto marks, and remove stray ones."
+                )
+        first = reader.line_num
 
 
 def names_in(cells: Any, names: Collection[str]) -> int:
     found = {str(cell).strip().casefold() for cell in cells}
     return sum(name.casefold() in found for name in names)
-
-
-def check_for_total(body: pd.DataFrame) -> None:
-    """A spreadsheet's last row of sums would pass for one more observation."""
-    for _, column in body.items():
-        is_label = len(column) > 2 and TOTAL.fullmatch(column.iloc[-1])
-        if is_label and (column == column.iloc[-1]).sum() == 1:
-            raise DataError(
-                f"Row {body.index[-1] + 1} is labelled {column.iloc[-1]!r}, so it seems to sum up "
-                "the others. Remove it, or if it is an observation, move it up."
-            )
 
 
 def check_levels(table: pd.DataFrame, names: Collection[str]) -> None:
@@ -138,7 +160,7 @@ def check_levels(table: pd.DataFrame, names: Collection[str]) -> None:
 
 def below_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     widths = cells.notna().sum(axis=1)
-    cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
+    cells = cells.where(cells.notna(), "").astype(str).apply(lambda column: column.str.strip())
     cells = cells[(cells != "").any(axis=1)]
     if cells.empty:
         raise DataError("The file holds no table.")
@@ -159,7 +181,6 @@ def below_header(cells: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
         )
     if (is_repeat := (body == header).all(axis=1)).any():
         raise DataError(f"Row {body.index[is_repeat][0] + 1} repeats the header. Remove it.")
-    check_for_total(body)
     # A header in another letter case still names the column, if nothing else does.
     by_case = {name.casefold(): name for name in names if name not in set(header)}
     labels = [

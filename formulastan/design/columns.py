@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulastan.design.dates import in_zone, parsed_dates, plain_dates, zone_of
 from formulastan.design.levels import (
     as_factor,
     as_number,
@@ -42,26 +43,45 @@ def as_frame(data: Any) -> pd.DataFrame:
 def frame_of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     one_row = bool(columns) and all(np.isscalar(values) for values in columns.values())
     try:
-        return pd.DataFrame(dict(columns), index=[0] if one_row else None)
+        exact = {name: with_all_digits(values) for name, values in columns.items()}
+        return pd.DataFrame(exact, index=[0] if one_row else None)
     except (ValueError, TypeError) as error:
         raise DataError(f"The dict does not make a table: {error}.") from None
 
 
+def with_all_digits(values: Any) -> Any:
+    """pandas turns whole numbers with a gap into floats, which would merge long ids."""
+    is_list = isinstance(values, list | tuple)
+    if is_list and pd.api.types.infer_dtype(values) in ("integer", "integer-na"):
+        return np.array(values, object) if pd.isna(list(values)).any() else values
+    return values
+
+
 def frame_of_arrow(table: Any) -> pd.DataFrame:
     if not hasattr(table, "get_columns"):
-        frame: pd.DataFrame = table.to_pandas()
+        is_pyarrow = type(table).__module__.startswith("pyarrow")
+        frame: pd.DataFrame = table.to_pandas(
+            **{"integer_object_nulls": True} if is_pyarrow else {}
+        )
         return frame
-    # Polars converts through pyarrow, which its users need not have.
-    columns = {}
-    for column in table.get_columns():
-        values = column.to_numpy()
-        if type(column.dtype).__name__ == "Enum":
-            values = pd.Categorical(values, column.dtype.categories.to_list(), ordered=True)
-        columns[column.name] = list(values) if values.ndim > 1 else values
-    return pd.DataFrame(columns)
+    return pd.DataFrame({column.name: from_polars(column) for column in table.get_columns()})
 
 
-def plain(column: pd.Series) -> pd.Series:
+def from_polars(column: Any) -> Any:
+    """Its own conversion goes through pyarrow, which its users need not have."""
+    kind = column.dtype
+    is_wide = type(kind).__name__.endswith("128")
+    if kind.is_nested() or (kind.is_integer() and (is_wide or column.null_count())):
+        return pd.Series(column.to_list(), dtype=object)
+    values = column.to_numpy()
+    if type(kind).__name__ == "Enum":
+        return pd.Categorical(values, kind.categories.to_list(), ordered=True)
+    if zone := getattr(kind, "time_zone", None):
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(zone)
+    return values
+
+
+def plain(column: pd.Series, training: pd.Series | None = None) -> pd.Series:
     """The column, which has no missing values, in its plain type."""
     if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
         values = column.array.__arrow_array__().to_pandas().array
@@ -78,7 +98,7 @@ def plain(column: pd.Series) -> pd.Series:
     if kind in ("floating", "mixed-integer-float", "decimal"):
         return column.astype(np.float64)
     if kind in ("datetime64", "datetime", "date"):
-        return pd.to_datetime(column, utc=True).dt.tz_localize(None).astype("datetime64[us]")
+        return plain_dates(column, zone_of(training))
     if kind in ("string", "empty"):
         return column.astype(object)
     if kind in ("mixed", "mixed-integer", "integer", "period", "interval", "time"):
@@ -137,12 +157,12 @@ def conformed(new: pd.Series, training: pd.Series, only_groups: bool) -> pd.Seri
     if wanted in ("text", "categories") or (only_groups and wanted != "dates"):
         return matched_levels(new, training)
     if wanted == found:
-        return new
+        return in_zone(new, training.dt.tz) if wanted == "dates" else new
     labels = new.astype(object).map(level_label)
     if wanted == "booleans":
         converted = labels.str.strip().str.lower().map(TRUTH_VALUES)
     elif wanted == "dates":
-        converted = pd.to_datetime(labels, format="ISO8601", errors="coerce")
+        converted = in_zone(parsed_dates(labels, training.dt.tz), training.dt.tz)
     else:
         converted = new.astype(np.int64) if found == "booleans" else labels.map(as_number)
     if converted.isna().any():

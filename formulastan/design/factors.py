@@ -26,7 +26,13 @@ def as_labels(value: Any) -> Any:
 def column_as_factor(site: Site, x: Any) -> pd.Categorical:
     if not isinstance(x, pd.Categorical | np.ndarray) or x.ndim != 1:
         raise site.node.error(f"{site.node} needs one value for each row. Give it a column.")
-    return as_factor(site.finite(x) if x.dtype.kind == "f" else x)
+    if x.dtype.kind == "f":
+        site.table.refuse(
+            np.abs(site.finite(x)) >= 2**53,
+            f"{site.node} is too long for a float to keep its digits",
+            'Read the column as text or as whole numbers: dtype=str or dtype="Int64".',
+        )
+    return as_factor(x)
 
 
 def factor(site: Site, x: Any, levels: Any = None, ordered: Any = None) -> pd.Categorical:

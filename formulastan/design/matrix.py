@@ -58,6 +58,10 @@ class Variable:
             return [self.label]
         return [f"{self.label}[{column + 1}]" for column in self.columns]
 
+    @property
+    def has_every_level(self) -> bool:
+        return self.levels is not None and len(self.columns) == len(self.levels)
+
     def codes(self, table: Table) -> Array:
         assert self.levels
         factor = as_factor(value_of(self.node, table))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulastan.arrays import Array
 from formulastan.design.columns import as_frame, conformed, near_twins, plain, type_name
+from formulastan.design.dates import in_zone
 from formulastan.design.levels import text_factor
 from formulastan.errors import DataError, counted, listing, suggestion
 
@@ -40,7 +41,7 @@ class Table:
         frame = as_frame(data)
         for name in names:
             check_present(frame, name, names, NO_GROUPS if name in only_groups else "Add it.")
-        new = selected(frame, names, "Fill them in, or leave those rows out.")
+        new = selected(frame, names, "Fill them in, or leave those rows out.", self.frame)
         for name in new:
             new[name] = conformed(new[name], self.frame[name], name in only_groups).array
         return Table(new, self.learned, is_training=False)
@@ -52,10 +53,12 @@ class Table:
         return Table, (self.frame, self.learned, self.is_training)
 
     def column(self, name: str) -> Any:
-        """An array of numbers, booleans or dates, or else a factor."""
+        """An array of numbers, booleans or dates in UTC, or else a factor."""
         column = self.frame[name]
         if type_name(column) == "text":
             return self.once(name, lambda: text_factor(column))
+        if type_name(column) == "dates":
+            return in_zone(column, None).to_numpy()
         return column.array if type_name(column) == "categories" else column.to_numpy()
 
     def notes(self) -> list[str]:
@@ -103,7 +106,9 @@ def first_few(index: pd.Index) -> str:
     return listing(index[:5]) + (", ..." if len(index) > 5 else "")
 
 
-def selected(frame: pd.DataFrame, names: Iterable[str], if_missing: str | None) -> pd.DataFrame:
+def selected(
+    frame: pd.DataFrame, names: Iterable[str], if_missing: str | None, training: Any = None
+) -> pd.DataFrame:
     """Private, plain copies of the named columns. Without advice, incomplete rows are dropped."""
     wanted = list(dict.fromkeys(names))
     repeated = set(frame.columns[frame.columns.duplicated()])
@@ -122,5 +127,8 @@ def selected(frame: pd.DataFrame, names: Iterable[str], if_missing: str | None) 
                 + if_missing
             )
         used = used[~incomplete]
-    columns = {name: plain(used[name]).reset_index(drop=True).copy() for name in wanted}
+    trained = {} if training is None else training
+    columns = {
+        name: plain(used[name], trained.get(name)).reset_index(drop=True).copy() for name in wanted
+    }
     return pd.DataFrame(columns, index=range(len(used)), copy=False).set_axis(used.index)

@@ -55,6 +55,7 @@ class Sample:
     mean: float
     sd: float
     smallest: float
+    count: float
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ class Family:
     response_terms: ClassVar[Sequence[str]] = ("weights", "cens", "trunc")
     stan: ClassVar[str | None] = None  # Stan's own distribution; without one, `logpdf` is printed
     is_smooth: ClassVar[bool] = True  # whether the density has second derivatives
+    has_heavy_tails: ClassVar[bool] = False  # then outlying rows can make a mode of their own
+    is_circular: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True  # or else thresholds take its place
     has_ordered_thresholds: ClassVar[bool] = False
     has_spike: ClassVar[bool] = False

@@ -21,7 +21,7 @@ from formulastan.families.base import (
     scale_parameter,
     shape_parameter,
 )
-from formulastan.families.tails import log_beta_below, log_phi
+from formulastan.families.tails import log_beta_below
 from formulastan.priors.distributions import REAL
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import (
@@ -35,6 +35,7 @@ from formulastan.symbolic import (
     paired,
     where,
 )
+from formulastan.template_files import function_file
 
 SIGMA = scale_parameter("sigma")
 LOG_SQRT_2PI = np.log(2 * np.pi) / 2
@@ -102,6 +103,7 @@ class Student(Symmetric):
     parameters = (SIGMA, NU)
     response_terms = Gaussian.response_terms
     stan = "student_t"
+    has_heavy_tails = True
 
     def arguments(self, theta: Theta) -> Sequence[Value]:
         return theta["nu"], theta["mu"], theta["sigma"]
@@ -120,6 +122,7 @@ class Student(Symmetric):
         return np.asarray(theta["mu"] + theta["sigma"] * rng.standard_t(theta["nu"], size))
 
 
+LOG_PHI = function_file("log_Phi")
 TAIL_NODES, TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(12)
 SKEW_NORMAL_CDF = f"""
 // Far to the left Owen's T cancels or underflows, so there the density is integrated.
@@ -133,7 +136,7 @@ vector[12] log_term = [{", ".join(f"{term:.12g}" for term in np.log(TAIL_WEIGHTS
 real rate = -z * (1 + square(fmax(alpha, 0)));
 for (i in 1:12) {{
 real t = z - node[i] / rate;
-log_term[i] += std_normal_lpdf(t) + std_normal_lcdf(alpha * t);
+log_term[i] += std_normal_lpdf(t) + log_Phi(alpha * t);
 }}
 return log_sum_exp(log_term) + log(2 / rate);
 }}"""
@@ -164,7 +167,7 @@ class SkewNormal(Family):
     )
     response_terms = Gaussian.response_terms
     log_below = staticmethod(
-        paired("std_skew_normal_log_below", skew_normal_log_below, SKEW_NORMAL_CDF)
+        paired("std_skew_normal_log_below", skew_normal_log_below, LOG_PHI, SKEW_NORMAL_CDF)
     )
 
     def arguments(self, theta: Theta) -> Sequence[Value]:
@@ -198,10 +201,9 @@ real skewed_lpdf(real y, real mu, real sigma, real alpha) {
 real unit_mean = alpha / sqrt(pi() / 2 * (1 + square(alpha)));
 real omega = sigma / sqrt(1 - square(unit_mean));
 real z = (y - mu) / omega + unit_mean;
-return std_normal_lpdf(z) + log(2 / omega)
-+ (alpha * z > -30 ? log(erfc(-alpha * z / sqrt2()) / 2) : std_normal_lcdf(alpha * z));
+return std_normal_lpdf(z) + log(2 / omega) + log_Phi(alpha * z);
 }"""
-        return Density("skewed", self.inputs(theta), [definition], is_vectorised=False)
+        return Density("skewed", self.inputs(theta), [LOG_PHI, definition], is_vectorised=False)
 
 
 class AsymmetricLaplace(Family):
@@ -269,18 +271,18 @@ class ExGaussian(Family):
         """The normal part's z-score, and the log of what the exponential part moves past y."""
         ratio = theta["sigma"] / theta["beta"]
         z = (y - theta["mu"] + theta["beta"]) / theta["sigma"]
-        return z, ratio * (ratio / 2 - z) + log_phi(z - ratio)
+        return z, ratio * (ratio / 2 - z) + log_normal_cdf(z - ratio)
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
         return self.excess(y, theta)[1] - np.log(theta["beta"])
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         z, moved = self.excess(y, theta)
-        return log_diff_exp(log_phi(z), moved)
+        return log_diff_exp(log_normal_cdf(z), moved)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         z, moved = self.excess(y, theta)
-        return np.logaddexp(log_phi(-z), moved)
+        return np.logaddexp(log_normal_cdf(-z), moved)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         mu, sigma, beta = self.inputs(theta)
@@ -301,9 +303,10 @@ class VonMises(Family):
     parameters = (shape_parameter("kappa", 2, 2),)
     response_terms = ("weights",)
     stan = "von_mises"
+    is_circular = True
 
     def working_response(self, values: Encoded) -> Array:
-        middle = np.angle(np.exp(1j * values["y"]).mean())
+        middle = np.angle(np.average(np.exp(1j * values["y"]), weights=values.get("weights")))
         return np.asarray(0.99 * middle + wrapped(values["y"] - middle))
 
     def logpdf(self, y: Value, theta: Theta) -> Value:

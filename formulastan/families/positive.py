@@ -26,7 +26,7 @@ from formulastan.families.continuous import (
     standardized,
 )
 from formulastan.families.links import POSITIVE_LINKS
-from formulastan.families.tails import log_gamma_tail, log_phi
+from formulastan.families.tails import log_gamma_tail
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import Code, Value, call, log1m_exp, log_diff_exp, log_normal_cdf, where
@@ -233,15 +233,15 @@ class InverseGaussian(PositiveMean):
         """The z-score of the direct path, and the log weight of the reflected one."""
         mu, shape = self.inputs(theta)
         root = np.sqrt(shape / y)
-        return root * (y / mu - 1), 2 * shape / mu + log_phi(-root * (y / mu + 1))
+        return root * (y / mu - 1), 2 * shape / mu + log_normal_cdf(-root * (y / mu + 1))
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         z, reflected = self.passage(y, theta)
-        return np.logaddexp(log_phi(z), reflected)
+        return np.logaddexp(log_normal_cdf(z), reflected)
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         z, reflected = self.passage(y, theta)
-        return log_diff_exp(log_phi(-z), reflected)
+        return log_diff_exp(log_normal_cdf(-z), reflected)
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return rng.wald(theta["mu"], theta["shape"], size)

@@ -1,4 +1,4 @@
-"""The incomplete gamma and beta functions and the normal CDF, on the log scale.
+"""The incomplete gamma and beta functions, on the log scale.
 
 SciPy's serve until they underflow. Beyond that, these use the expansions that Stan uses throughout.
 """
@@ -67,7 +67,7 @@ def far_below_beta(log_odds: Array, a: Array, b: Array) -> Array:
 
     def parts(m: int) -> tuple[Array, Array]:
         shared = m * (b - m) * x / (a + 2 * m - 1)
-        above = shared * (a + m - 1) * (a + b + m - 1) * x / (a + 2 * m - 1)
+        above = shared * (m - 1 + a) * (m - 1 + a + b) * x / (a + 2 * m - 1)
         return above, m + shared + (a + m) * (gap + m * (2 - x)) / (a + 2 * m + 1)
 
     front = a * special.log_expit(log_odds) + b * special.log_expit(-log_odds)
@@ -84,7 +84,6 @@ def beta_below(log_odds: Array, a: Array, b: Array) -> Array:
     return logarithm(probability, far_below_beta, log_odds, a, b)
 
 
-log_phi = paired("log_Phi", special.log_ndtr, function_file("log_Phi"))
 # log P(Z <= z), or with is_upper log P(Z > z), for Z ~ gamma(a, 1): (a, z, is_upper).
 log_gamma_tail = paired("log_gamma_tail", gamma_tail, function_file("log_gamma_tail"))
 # log P(X <= expit(log_odds)) for X ~ beta(a, b): (log_odds, a, b).

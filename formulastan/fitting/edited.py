@@ -38,14 +38,15 @@ def sample_edited(spec: ModelSpec, code: str, settings: Settings) -> Run:
         spec, draws, settings.chains, settings.chosen_seed, statistics, settings.algorithm
     )
     edit = "priors" if is_same_model else "model"
-    diagnostics = diagnose(posterior, sampler.max_treedepth)
+    # The program's priors are no longer known to be our defaults.
+    diagnostics = replace(diagnose(posterior, sampler.max_treedepth), swayed=())
     return Run(posterior, diagnostics, code, settings.chosen_engine, edit)
 
 
 def likelihood_text(code: str, original: Program, spec: ModelSpec) -> list[str]:
     """The program's words, without its comments and its priors on the model's parameters."""
     stan = original.writer
-    with_priors = [parameter for parameter in spec.parameters if parameter.priors]
+    with_priors = [*spec.sampled, *(block.sd for block in spec.blocks)]
     names = {name(parameter) for parameter in with_priors for name in (stan.sampled, stan.reported)}
     known = "|".join(sorted(names))
     # A statement that is the whole body of a loop or condition does not match, so it counts.

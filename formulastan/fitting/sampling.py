@@ -1,6 +1,8 @@
 """From a model to its posterior: plan, render, run, read back, and repeat a run that went badly."""
 
-from collections.abc import Hashable
+import contextlib
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +12,17 @@ from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.cores import single_threaded_blas
 from formulastan.engines import stanli
-from formulastan.engines.job import STATISTICS, Job, Output, Sampler
+from formulastan.engines.job import STATISTICS, BadStart, Job, Output, Sampler
 from formulastan.engines.progress import Progress
 from formulastan.engines.run import named_engine, run
 from formulastan.errors import EngineError
+from formulastan.fitting.regions import settled_regions
 from formulastan.fitting.settings import Settings
 from formulastan.posterior.diagnostics import Diagnostics, diagnose
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.forms.choose import fast_plan
+from formulastan.stan.forms.modes import begun_at_mode
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE
 from formulastan.stan.plan import Plan
 from formulastan.stan.render import Program, render
@@ -26,6 +30,13 @@ from formulastan.stan.render import Program, render
 USUAL_DRAWS = 4000
 HOPELESS_R_HAT = 1.5
 PATHFINDER_PATHS = 4
+REACHES = (
+    1,
+    0.5,
+    0.2,
+    0.05,
+    0.01,
+)  # of the starts: each next one is tried if a start is impossible
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Run:
 @single_threaded_blas()
 def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool = True) -> Plan:
     if not settings.optimize:
-        return Plan.textbook(spec, rows)
+        return begun_at_mode(Plan.textbook(spec, rows))
     cores = settings.usable_cores
     chains = settings.chains if settings.algorithm == "nuts" else cores
     is_stanli = named_engine(settings.engine) == "stanli"
@@ -74,29 +85,35 @@ def sample(spec: ModelSpec, rows: Rows, settings: Settings) -> Run:
     settings = settings.decided()
     plan = plan_for(spec, rows, settings)
     sampler = first_sampler(plan, settings)
-    first = attempt(plan, sampler, settings)
+    first, rivals = attempt(plan, sampler, settings), plan.rivals
     found = first.diagnostics
     # A short run has a low ESS and a noisy R-hat however it is tuned.
     is_long = settings.draws * settings.chains >= USUAL_DRAWS
     if not found.faults or not settings.is_left_to_us or not (is_long or found.divergences):
         return first
+    seen = settled_regions(first.posterior)
     del first
     Progress(settings.progress).say(f"The run had {found.faults}. Repeating it with smaller steps.")
     if plan.is_standardized and found.max_r_hat > HOPELESS_R_HAT:
         plan = plan_for(spec, rows, settings, may_whiten=False)
-    second = attempt(plan, careful_sampler(sampler), settings)
+    # Its starts can be nearer the mode, as it must still reach all that the first run found.
+    plan = replace(plan, rivals=(*rivals, *seen))
+    second = attempt(plan, careful_sampler(sampler), settings, REACHES[1:])
     return replace(second, diagnostics=replace(second.diagnostics, repeated=found.faults))
 
 
-def attempt(plan: Plan, sampler: Sampler, settings: Settings) -> Run:
+def attempt(
+    plan: Plan, sampler: Sampler, settings: Settings, reaches: Sequence[float] = REACHES
+) -> Run:
     readable, compiled = render(plan), render(plan, is_neutral=True)
     try:
-        output = execute(compiled, plan, sampler, settings)
+        output = execute(compiled, plan, sampler, settings, reaches)
     except EngineError as error:
         raise EngineError(compiled.in_names_of(readable, str(error))) from None
     posterior = read_back(output, compiled, plan, settings)
     redrawn = [block.effects for block in plan.spec.blocks if block not in plan.pieces]
-    diagnostics = diagnose(posterior, sampler.max_treedepth, redrawn)
+    has_all_rows = math.isclose(plan.rows.total_weight, plan.spec.rows.total_weight)
+    diagnostics = diagnose(posterior, sampler.max_treedepth, redrawn, plan.rivals, has_all_rows)
     return Run(posterior, diagnostics, readable.code, settings.chosen_engine)
 
 
@@ -107,9 +124,25 @@ def check_size(spec: ModelSpec, settings: Settings) -> None:
     limits.check_memory(total * (columns + len(STATISTICS)), what, "Lower draws or chains.")
 
 
-def execute(program: Program, plan: Plan, sampler: Sampler, settings: Settings) -> Output:
+def execute(
+    program: Program,
+    plan: Plan,
+    sampler: Sampler,
+    settings: Settings,
+    reaches: Sequence[float] = REACHES,
+) -> Output:
+    for reach in reaches[:-1]:
+        with contextlib.suppress(BadStart):
+            return run_from(reach, program, plan, sampler, settings)
+    return run_from(reaches[-1], program, plan, sampler, settings)
+
+
+def run_from(
+    reach: float, program: Program, plan: Plan, sampler: Sampler, settings: Settings
+) -> Output:
     count = {"nuts": settings.chains, "pathfinder": PATHFINDER_PATHS}.get(sampler.algorithm, 1)
-    starts = [program.start(np.random.default_rng([settings.chosen_seed, c])) for c in range(count)]
+    streams = ([settings.chosen_seed, chain, REACHES.index(reach)] for chain in range(count))
+    starts = [program.start(np.random.default_rng(stream), reach) for stream in streams]
     if sampler.algorithm != "nuts":
         sampler = replace(sampler, draws=settings.draws * settings.chains)
     job = Job(

@@ -1,14 +1,17 @@
 """How the sampling went, in numbers and in plain words."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from formulastan.errors import counted
-from formulastan.parameters import Parameter
+from formulastan.parameters import Draws, Parameter
 from formulastan.posterior.convergence import convergence, suspicion
+from formulastan.posterior.coverage import missed_modes
 from formulastan.posterior.draws import Posterior
+from formulastan.posterior.misfit import coarse_curves
+from formulastan.posterior.sensitivity import swayed_by_defaults
 
 LARGEST_R_HAT = 1.01
 LEAST_ESS = 400
@@ -27,8 +30,9 @@ class Diagnostics:
         max_r_hat: The largest R-hat.
         min_ess_bulk: The smallest bulk effective sample size.
         min_ess_tail: The smallest tail effective sample size.
-        repeated: Why a first run was discarded, if one was.
+        repeated: Why a first run was repeated, if one was.
         approximation: The algorithm, if it is not exact.
+        swayed: The labels whose default prior moves their estimate by a good part of its sd.
     """
 
     divergences: int = 0
@@ -39,6 +43,7 @@ class Diagnostics:
     problems: tuple[str, ...] = ()
     repeated: str | None = None
     approximation: str | None = None
+    swayed: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -78,9 +83,16 @@ class Diagnostics:
 
 
 def diagnose(
-    posterior: Posterior, max_treedepth: int, exact: Collection[Parameter] = ()
+    posterior: Posterior,
+    max_treedepth: int,
+    exact: Collection[Parameter] = (),
+    modes: Iterable[Draws] = (),
+    has_all_rows: bool = False,
 ) -> Diagnostics:
-    """`exact` are redrawn independently given the rest, so they mix at least as well."""
+    """`exact` are redrawn independently given the rest, so they mix at least as well.
+
+    `modes` are places that the draws must reach. Only with `has_all_rows` are the residuals tested.
+    """
     if posterior.is_approximate:
         return Diagnostics(approximation=posterior.algorithm)
     labels, draws = posterior.labelled()
@@ -100,6 +112,8 @@ def diagnose(
     is_whole = all(parameter in posterior.draws for parameter in posterior.spec.parameters)
     parts = posterior.spec.components if is_whole else []
     problems = [problem for part in parts for problem in part.problems(posterior.draws)]
+    problems += coarse_curves(posterior) if is_whole and has_all_rows else []
+    problems += missed_modes(posterior, modes)
     if diverging.any():
         spread = draws.std(axis=1) + 1e-300
         unusual = np.abs(draws[:, diverging].mean(axis=1) - draws.mean(axis=1)) / spread
@@ -121,4 +135,5 @@ def diagnose(
             f"{np.nanmin(ess):,.0f}. Try more draws{deeper}."
         )
     figures = np.fmax.reduce(r_hat).item(), np.fmin.reduce(bulk).item(), np.fmin.reduce(tail).item()
-    return Diagnostics(int(diverging.sum()), hits, *figures, tuple(problems))
+    swayed = swayed_by_defaults(posterior) if is_whole else ()
+    return Diagnostics(int(diverging.sum()), hits, *figures, tuple(problems), swayed=swayed)

@@ -16,9 +16,14 @@ SAMPLE_DIMENSIONS = ("chain", "draw")
 ARVIZ_NAMES = ("sample", "variable", "summary", "label", "ci_bound")
 
 
+def storable(text: str) -> str:
+    """HDF5 ends a text at its first NUL, and takes only what UTF-8 can hold."""
+    return text.replace("\0", "\N{SYMBOL FOR NULL}").encode(errors="backslashreplace").decode()
+
+
 def variable_name(label: str) -> str:
     """xarray refuses a slash, and drops a variable that is named like a dimension."""
-    name = label.replace("/", "\N{DIVISION SLASH}")
+    name = storable(label).replace("/", "\N{DIVISION SLASH}")
     return f"`{name}`" if name in (*SAMPLE_DIMENSIONS, "row", "category", ".") else name
 
 
@@ -65,10 +70,11 @@ def posterior_dataset(posterior: Posterior) -> "xr.Dataset":
         if parameter.dimension:
             name = variable_name(parameter.dimension.name)
             dimensions.append(f"{name}_level" if name in names or name in ARVIZ_NAMES else name)
-            coordinates[dimensions[-1]] = np.array(parameter.dimension.labels, dtype=object)
+            levels = list(map(storable, parameter.dimension.labels))
+            coordinates[dimensions[-1]] = np.array(levels, dtype=object)
         for label, draws in zip(parameter.labels, values, strict=True):
             variables[variable_name(label)] = (dimensions, draws_first(posterior, draws))
-    about = {"inference_library": "formulastan", "formula": posterior.spec.formula}
+    about = {"inference_library": "formulastan", "formula": storable(posterior.spec.formula)}
     # With the coordinates last, saving would take time in the square of the variables' number.
     return xr.Dataset(coords=coordinates, attrs=about | attributes(posterior)).assign(variables)
 

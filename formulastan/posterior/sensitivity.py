@@ -1,5 +1,7 @@
 """Prior sensitivity by power-scaling (Kallioinen et al. 2024), through ArviZ."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -12,20 +14,37 @@ from formulastan.posterior.summary import marked
 
 THRESHOLD = 0.05
 POWERS = (0.99, 1.01)
+GOOD_PART = 0.5  # of a posterior standard deviation
 
 
-def log_prior(parameter: Parameter, draws: Draws) -> Array:
-    total = np.zeros(draws[parameter].shape[-1])
-    for group in parameter.prior_groups:
-        if parameter.kind == "correlation":
-            assert isinstance(parameter.size, int)
-            values = np.linalg.det(correlation_matrices(draws[parameter], parameter.size))[None]
-        else:
-            values = parameter.as_sampled(draws) if group.priors[0].at_means else draws[parameter]
-            values = values.reshape(parameter.count, -1)
-        chosen = values if parameter.has_joint_prior else values[group.positions]
-        total += group.log_kernel(chosen).sum(axis=0)
-    return total
+def log_priors(parameter: Parameter, draws: Draws) -> tuple[Array, Array]:
+    """Each element's values as its prior sees them, and that prior's log density at them."""
+    values = draws[parameter].reshape(parameter.count, -1)
+    if parameter.centering:
+        at_means = np.array([[prior.at_means] for prior in parameter.priors])
+        values = np.where(at_means, parameter.as_sampled(draws), values)
+    if not parameter.has_joint_prior:
+        return values, parameter.log_kernels(values)
+    shared = values
+    if parameter.kind == "correlation":
+        assert isinstance(parameter.size, int)
+        shared = np.linalg.det(correlation_matrices(values, parameter.size))[None]
+    kernels = (group.log_kernel(shared).sum(axis=0) for group in parameter.prior_groups)
+    return values, sum(kernels, np.zeros((1, values.shape[1])))
+
+
+@np.errstate(all="ignore")
+def swayed_by_defaults(posterior: Posterior) -> tuple[str, ...]:
+    """A mean's slope in the power of its prior is its covariance with that prior's log density."""
+    draws, found = posterior.spec.where_priors_apply(posterior.draws), list[str]()
+    for parameter in posterior.spec.parameters:
+        is_default = np.array([prior.key is None for prior in parameter.priors])
+        if is_default.any():
+            values, densities = log_priors(parameter, draws)
+            deviations = values - values.mean(axis=1, keepdims=True)
+            moves = (deviations * densities).mean(axis=1) / deviations.std(axis=1)
+            found += compress(parameter.labels, is_default & (np.abs(moves) > GOOD_PART))
+    return tuple(found)
 
 
 def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
@@ -33,8 +52,11 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
     forecast = Forecast.of(posterior, None, observed=True)
+    moved = posterior.spec.where_priors_apply(posterior.draws)
     densities = {
-        "prior": np.sum([log_prior(each, posterior.draws) for each in posterior.draws], axis=0),
+        "prior": np.vstack([log_priors(each, moved)[1] for each in moved if each.priors]).sum(
+            axis=0
+        ),
         "likelihood": np.sum(list(forecast.map(lambda c: c.log_likelihood().sum(axis=0))), axis=0),
     }
     labels, draws = posterior.labelled()

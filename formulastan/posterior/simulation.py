@@ -11,7 +11,7 @@ from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
 from formulastan.errors import OptionError, PriorError, listing, suggestion
 from formulastan.formula.nodes import Name
-from formulastan.parameters import Draws, Parameter, correlation_matrices
+from formulastan.parameters import Draws, Parameter, correlation_matrices, correlations_of
 from formulastan.posterior.draws import Posterior, all_labels
 from formulastan.posterior.prediction import Forecast
 from formulastan.spec.model_spec import ModelSpec
@@ -27,6 +27,8 @@ def prior_draws(spec: ModelSpec, count: int, seed: int) -> Posterior:
         draws[parameter] = drawn(parameter, draws, count, rng).reshape(*parameter.shape, -1)
     for component in spec.components:
         draws |= component.draw_effects(draws, rng)
+    for block in spec.blocks:
+        draws |= block.as_reported(draws)
     for parameter in (each for each in with_priors if each.centering):
         draws[parameter] = drawn(parameter, draws, count, rng)
     return Posterior(
@@ -75,7 +77,7 @@ def lkj_draws(size: int, eta: float, count: int, rng: np.random.Generator) -> Ar
             factor[row, column] = (2 * rng.beta(shape, shape, count) - 1) * np.sqrt(left)
             left = np.maximum(left - factor[row, column] ** 2, 0)
         factor[row, row] = np.sqrt(left)
-    return np.asarray(np.einsum("aks,bks->abs", factor, factor)[np.triu_indices(size, 1)])
+    return correlations_of(factor)
 
 
 def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Posterior:

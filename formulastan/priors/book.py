@@ -58,11 +58,7 @@ class PriorBook:
             kept = [default.distribution.name, list(default.arguments), default.at_means]
             law, arguments, at_means = self.defaults.setdefault(labels[0], kept)
             default = Prior.of(law, *arguments, at_means=at_means)
-        keys = [key for label in labels for key in (label, *as_in_formula(label))]
-        keys += [key for name in classes for key in (name + WHOLE_CLASS, name)]
-        spellings = {spelling(key): key for key in keys} if self.given else {}
-        self.offered |= spellings
-        prior = next((self.given[key] for key in spellings if key in self.given), default)
+        prior = self.given_for(labels, classes) or default
         if prior is None:
             raise PriorError(
                 f"{labels[0]} belongs to a non-linear parameter, whose scale only you know. "
@@ -79,6 +75,17 @@ class PriorBook:
                 f"{domain[0]:g} and {domain[1]:g}. Choose a prior on that range."
             )
         return prior
+
+    def given_for(self, labels: Sequence[str], classes: Sequence[str]) -> Prior | None:
+        keys = [key for label in labels for key in (label, *as_in_formula(label))]
+        keys += [key for name in classes for key in (name + WHOLE_CLASS, name)]
+        spellings = {spelling(key): key for key in keys} if self.given else {}
+        self.offered |= spellings
+        return next((self.given[key] for key in spellings if key in self.given), None)
+
+    def has_given(self, name: str) -> bool:
+        """Whether any formula's class of this name, or any factor's part of it, has a prior."""
+        return any(re.fullmatch(rf"(.+_)?{name}(\(.*\)|\[\*\])?", key) for key in self.given)
 
     def refuse(self, label: str, reason: str) -> None:
         """Note a label that exists but cannot take a prior."""

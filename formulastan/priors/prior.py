@@ -27,7 +27,7 @@ class Prior:
     domain: tuple[float, float] = REAL  # the values that the parameter can take at all
     key: str | None = None  # the user's key that chose this prior; None for a default
     default_key: str = ""  # the most specific key that could
-    at_means: bool = False  # applies to an intercept where the predictors are at their means
+    at_means: bool = False  # applies where the predictors are at their means
 
     @classmethod
     def of(cls, name: str, *arguments: float, at_means: bool = False) -> "Prior":
@@ -51,12 +51,12 @@ class Prior:
     @property
     def remark(self) -> str:
         """What its distribution alone does not say."""
-        if self.at_means:
-            return "at the predictors' means"
-        if self.bounds == replace(self, truncation=REAL, domain=REAL).bounds:
-            return ""
-        sides = zip(("above", "below"), self.bounds, strict=True)
-        return " and ".join(f"{side} {number_text(end)}" for side, end in sides if np.isfinite(end))
+        remarks = ["at the predictors' means"] * self.at_means
+        if self.bounds != replace(self, truncation=REAL, domain=REAL).bounds:
+            sides = zip(("above", "below"), self.bounds, strict=True)
+            ends = (f"{side} {number_text(end)}" for side, end in sides if np.isfinite(end))
+            remarks.append(" and ".join(ends))
+        return ", ".join(remarks)
 
     def quantile(self, probability: Any) -> Array:
         """Of the prior as it is truncated to its bounds."""

@@ -1,9 +1,11 @@
 """What `print` shows of a model and of a fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from formulastan.errors import counted
+from formulastan.errors import counted, listing
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import ModelSpec
 
@@ -39,6 +41,8 @@ def model_facts(spec: ModelSpec) -> dict[str, str]:
     facts = {"Formula": spec.formula, "Family": spec.family.describe(), "Data": ", ".join(rows)}
     if groups := {block.grouping.label: block.size.value for block in spec.blocks}:
         facts["Groups"] = ", ".join(f"{name} ({count:,})" for name, count in groups.items())
+    if spec.autoregression:
+        facts["Time"] = spec.autoregression.describe()
     return facts
 
 
@@ -51,6 +55,14 @@ def fit_facts(posterior: Posterior, engine: str, is_edited: bool) -> dict[str, s
     return facts | (
         {"Program": "edited by hand; the lines above may no longer hold"} if is_edited else {}
     )
+
+
+def sway_notes(labels: Sequence[str]) -> list[str]:
+    note = (
+        f"The default prior moves the estimate of {listing(labels, 8)} by over half its sd. "
+        "Check it in model.priors, or give your own."
+    )
+    return [note] if labels else []
 
 
 def rounded(summary: pd.DataFrame) -> pd.DataFrame:

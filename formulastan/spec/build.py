@@ -19,10 +19,17 @@ from formulastan.families.links import LINKS, Link
 from formulastan.formula.algebra import Expansion
 from formulastan.parameters import Centering, Parameter, Size
 from formulastan.priors.book import PriorBook
-from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.spec.checks import check_flat_priors, check_labels, check_rows
-from formulastan.spec.defaults import location_anchor, parameter_anchor, summarise
+from formulastan.spec.defaults import (
+    PLAIN_SCALES,
+    as_recorded,
+    location_anchor,
+    mean_offset,
+    parameter_anchor,
+    response_sample,
+    row_counts,
+)
 from formulastan.spec.formulas import Formulas, read_formulas
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.nonlinear import NonLinear
@@ -71,7 +78,9 @@ def build_spec(
     links = {"mu": options.link} if not isinstance(options.link, Mapping) else dict(options.link)
     family = choose_family(formulas, table, options, links.pop("mu", None))
     values = formulas.response.encode(family, table, observed=True)
-    sample = summarise(family.working_response(values), values)
+    is_plain = table.learned.setdefault(PLAIN_SCALES, False)
+    seen = as_recorded(values) if is_plain else values
+    sample = response_sample(family, seen)
     own = {
         parameter.name: parameter
         for parameter in family.parameters_for(sample)
@@ -81,14 +90,16 @@ def build_spec(
     further = [name for name in formulas.expansions if name != "mu"]
     reserved = ReservedNames(frozenset(CLASSES | set(own)), tuple(f"{name}_" for name in further))
     book = PriorBook(options.priors, table.learned.setdefault("default priors", {}))
-    context = Context(table, book, values.get("weights"), reserved, read_matrices(options.data2))
+    weights = row_counts(seen)
+    count = len(table) if weights is None or is_plain else weights.sum()
+    context = Context(table, book, weights, count, reserved, read_matrices(options.data2))
 
     predictors: list[Predictor] = []
     autoregression = None
     for target, expansion in formulas.expansions.items():
         offset = total_offset(expansion, table)
         if target == "mu":
-            anchored = replace(context, anchor=location_anchor(family, values, offset))
+            anchored = replace(context, anchor=location_anchor(family, seen, offset))
             expansion, autoregression = split_autoregression(expansion, anchored)
             predictors += location_predictors(formulas, expansion, family, anchored)
             continue
@@ -97,7 +108,7 @@ def build_spec(
         )
         if target in own:
             link = chosen_link(links.get(target), own[target].links, target)
-            anchor = parameter_anchor(own[target], link, sample, float(np.mean(offset)))
+            anchor = parameter_anchor(own[target], link, sample, mean_offset(offset, seen))
             inner = replace(context, target=target, anchor=anchor)
         else:
             link, inner = LINKS["identity"], replace(context, target=target, needs_priors=True)
@@ -225,7 +236,7 @@ def thresholds_for(
     labels = tuple(f"threshold[{name}]" for name in family.thresholds)
     specific = [each.first(Slopes).distance for each in predictors if each.target == SPECIFIC]
     width = WIDTH * np.hypot(1, sum(term.leverage for term in predictor.terms) + sum(specific[:1]))
-    default = Prior.of("student_t", 3, 0, width, at_means=slopes is not None)
+    default = heavy_tailed(width, at_means=slopes is not None)
     priors = tuple(context.priors.choose([label], ["threshold"], default) for label in labels)
     for prior in priors:
         if np.isfinite(prior.bounds).any():

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from formulastan.design.evaluate import CONSTANTS, constant
+from formulastan.design.factors import FACTOR_FUNCTIONS
 from formulastan.errors import suggestion
 from formulastan.families.response import Response
 from formulastan.formula.algebra import Expansion, expand, is_bar
@@ -72,6 +73,26 @@ def names_in(text: str) -> set[str]:
         for n in side.walk()
         if isinstance(n, Name | Dot)
     }
+
+
+def ids_in(text: str) -> set[str]:
+    """The names that only tell rows apart, as a factor or after a group term's bar."""
+    ids, others = set[str](), set[str]()
+
+    def visit(node: Node, is_factor: bool) -> None:
+        if isinstance(node, Name):
+            (ids if is_factor else others).add(node.name)
+        for position, child in enumerate(node.children):
+            if isinstance(node, Call):
+                is_wrapped = position == 0 and node.function in FACTOR_FUNCTIONS
+                visit(child, is_wrapped or (is_factor and node.function in ("gr", "mm")))
+            else:
+                visit(child, is_factor or (is_bar(node) and position > 0))
+
+    for statement in parse_statements(text):
+        others.update(name.name for name in statement.left.names())
+        visit(statement.right, False)
+    return ids - others
 
 
 def data_names(node: Node) -> Iterator[Name]:

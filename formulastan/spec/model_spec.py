@@ -19,7 +19,8 @@ from formulastan.spec.nonlinear import NonLinear
 from formulastan.symbolic import Value, stack
 from formulastan.terms.autoregression import Autoregression
 from formulastan.terms.base import SPECIFIC, Component, Term
-from formulastan.terms.group import GroupBlock, GroupTerm
+from formulastan.terms.block import GroupBlock
+from formulastan.terms.group import GroupTerm
 from formulastan.terms.predictor import Predictor
 
 
@@ -29,6 +30,10 @@ class Rows:
     count: int
     terms: dict[Term, Encoded]  # a term that is absent contributes nothing
     values: Encoded  # the response, its qualifiers, and a non-linear formula's covariates
+
+    @property
+    def total_weight(self) -> float:
+        return float(np.sum(self.values.get("weights", self.count)))
 
     def take(self, rows: slice | Array) -> "Rows":
         def taken(encoded: Encoded) -> Encoded:
@@ -77,6 +82,19 @@ class ModelSpec:
             *own,
         ]
         return list(dict.fromkeys(ordered))
+
+    @cached_property
+    def sampled(self) -> list[Parameter]:
+        """What the sampler moves, but for effects and weights, in the order of `parameters`."""
+        stand_ins: dict[Parameter | None, Any] = {}
+        for block in self.blocks:
+            stand_ins |= {block.sd: block.sampled_sd, block.cor: block.sampled_cor}
+        return [stand_ins.get(each, each) for each in self.parameters if each.priors]
+
+    def where_priors_apply(self, draws: Draws) -> Draws:
+        """The draws, with each block's spreads and correlations as their priors see them."""
+        moved = (block.where_priors_apply(draws) for block in self.blocks)
+        return draws | {key: value for each in moved for key, value in each.items()}
 
     @cached_property
     def rows(self) -> Rows:

@@ -7,12 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from formulastan.arrays import Array
-from formulastan.parameters import Draws, Parameter
+from formulastan.parameters import Draws, Parameter, correlations_of
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.terms.base import Component
+from formulastan.terms.block import GroupBlock
 
 # Gives the draws of the Stan variable with this role and owner, in its declared shape.
 Reader = Callable[[str, Hashable], Array]
+# Where a mode of the posterior lies, as sampled. NaN marks an element that it says nothing of.
+Mode = dict[Parameter, Array]
+LEAST_SHARE = 0.01  # of the best mode's mass, below which another can be left out
 
 
 class Piece:
@@ -34,15 +38,15 @@ class ParameterPiece(Piece):
     parameter: Parameter
     is_declared: bool  # or else it is defined from what the sampler moves
     variance: float = field(default=1.0, kw_only=True)  # expected, on the unconstrained scale
+    # Its values at the posterior's mode and, on the unconstrained scale, the widths there.
+    mode: tuple[Array, Array] | None = field(default=None, kw_only=True)
     template = "parameter"
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
         parameter = self.parameter
         values = read(parameter.role, parameter)
         if parameter.kind == "correlation":
-            values = values / np.linalg.norm(values, axis=1, keepdims=True)
-            above = np.triu_indices(len(values), 1)
-            return {parameter: np.einsum("aks,bks->abs", values, values)[above]}
+            return {parameter: correlations_of(values)}
         return {parameter: values.reshape(*parameter.shape, -1)}
 
 
@@ -50,6 +54,17 @@ class ParameterPiece(Piece):
 class Shift(Piece):
     parameter: Parameter
     template = "shift"
+
+
+@dataclass(frozen=True, eq=False)
+class Uncentering(Piece):
+    """A block's reported spreads and correlations, from those at the predictors' means."""
+
+    block: GroupBlock
+    template = "uncentering"
+
+    def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
+        return self.block.described_by(self.block.uncentered(self.block.sampled_root(draws)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,16 +109,19 @@ class Plan:
     is_curved: bool = False  # whether they still bend, as where the data say little of each effect
     significant_figures: int = 17
     threads: int = 1
+    rivals: tuple[Mode, ...] = ()  # other modes with a mass that matters
 
     @classmethod
-    def textbook(cls, spec: ModelSpec, rows: Rows) -> "Plan":
-        parameters = [parameter for parameter in spec.parameters if parameter.priors]
-        pieces: dict[Hashable, Piece] = {each: ParameterPiece(each, True) for each in parameters}
+    def textbook(cls, spec: ModelSpec, rows: Rows, is_textbook: bool = True) -> "Plan":
+        """Without `is_textbook`, less what only a reader needs: where the fast forms start from."""
+        pieces: dict[Hashable, Piece] = {each: ParameterPiece(each, True) for each in spec.sampled}
+        centered = [block for block in spec.blocks if block.is_centered]
+        pieces |= {(Uncentering, each): Uncentering(each) for each in centered}
         pieces |= {component: ComponentPiece(component) for component in spec.components}
-        pieces |= {(Shift, each): Shift(each) for each in parameters if each.centering}
-        return cls(
-            spec, rows, pieces | {"likelihood": RowLikelihood(), "predictions": Predictions()}
-        )
+        pieces |= {(Shift, each): Shift(each) for each in spec.sampled if each.centering}
+        pieces["likelihood"] = RowLikelihood()
+        pieces |= {"predictions": Predictions()} if is_textbook else {}
+        return cls(spec, rows, pieces, is_textbook)
 
     def using(self, form: str, pieces: dict[Any, Piece], **changes: Any) -> "Plan":
         return replace(self, pieces=self.pieces | pieces, forms=(*self.forms, form), **changes)

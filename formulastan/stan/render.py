@@ -29,8 +29,8 @@ class Program:
     def data(self) -> dict[str, Any]:
         return self.writer.values
 
-    def start(self, rng: np.random.Generator) -> dict[str, Any]:
-        return {name: start(rng) for name, start in self.writer.starts.items()}
+    def start(self, rng: np.random.Generator, reach: float = 1) -> dict[str, Any]:
+        return {name: start(rng, reach) for name, start in self.writer.starts.items()}
 
     def metric(self) -> Array | None:
         """The sampler's first guess at each coordinate's variance, unless they are all 1."""

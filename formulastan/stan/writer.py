@@ -13,7 +13,7 @@ from scipy import sparse
 
 from formulastan.arrays import Array
 from formulastan.errors import listing
-from formulastan.parameters import Parameter, Size
+from formulastan.parameters import Parameter, PriorGroup, Size
 from formulastan.priors.prior import number_text
 from formulastan.stan.layout import comment_text
 from formulastan.stan.names import Names
@@ -23,7 +23,9 @@ from formulastan.terms.penalized import Penalized
 
 SECTIONS = ("Sizes", "Observations", "Priors", "Computed beforehand", "Rows to predict")
 
-Start = Callable[[np.random.Generator], Any]
+# Draws a starting value, at a share of its usual distance from the centre.
+Start = Callable[[np.random.Generator, float], Any]
+START_RADIUS = 2 * np.sqrt(3)  # a uniform with a standard deviation of 2
 
 
 class Writer:
@@ -193,10 +195,10 @@ class Writer:
         shown = "; ".join(numbers_text(value) for value in values.values())
         return self.several(kind, named, shown, "Priors")
 
-    def priors(self, parameter: Parameter) -> list[str]:
+    def priors(self, parameter: Parameter, groups: Sequence[PriorGroup] | None = None) -> list[str]:
         """One statement for each distribution among its elements' priors."""
         statements = []
-        for group in parameter.prior_groups:
+        for group in parameter.prior_groups if groups is None else groups:
             first = group.priors[0]
             law = first.distribution
             variable = self.sampled(parameter) if first.at_means else self.reported(parameter)
@@ -238,26 +240,32 @@ class Writer:
 
     # Starting points
 
-    def scattered(self, shape: Sequence[int], radius: float = 2) -> Start:
-        return lambda rng: rng.uniform(-radius, radius, tuple(shape))
+    def scattered(self, shape: Sequence[int], is_standardized: bool = True) -> Start:
+        """Twice as spread out as the posterior, or if its scale is not known, modestly."""
+        radius = START_RADIUS if is_standardized else 1
+        return lambda rng, reach: reach * rng.uniform(-radius, radius, tuple(shape))
 
-    def near(self, parameter: Parameter) -> Start:
-        def start(rng: np.random.Generator) -> Any:
+    def near(self, parameter: Parameter, mode: tuple[Array, Array] | None = None) -> Start:
+        values, radius = parameter.start, parameter.free_step / 4
+        if mode:
+            values, radius = mode[0], START_RADIUS * mode[1]
+
+        def start(rng: np.random.Generator, reach: float) -> Any:
             if parameter.kind == "correlation":
                 assert isinstance(parameter.size, int)
-                return random_correlation_factor(rng, parameter.size)
+                return random_correlation_factor(rng, parameter.size, reach)
             if parameter.kind == "simplex":
                 return rng.dirichlet(np.full(parameter.count, 5.0))
-            middle = parameter.bounds.unconstrained(parameter.start[:, None])
-            move = parameter.free_step * rng.uniform(-0.25, 0.25, len(middle))
-            moved = parameter.bounds.constrained(middle + move[:, None])
+            move = reach * radius * rng.uniform(-1, 1, len(values))
+            free = parameter.bounds.unconstrained(values[:, None]) + move[:, None]
+            moved = parameter.bounds.constrained(free)
             return moved[0, 0] if parameter.kind == "real" else moved[:, 0]
 
         return start
 
 
-def random_correlation_factor(rng: np.random.Generator, size: int) -> Array:
-    factor = np.eye(size) + np.tril(rng.uniform(-1, 1, (size, size)), -1) / np.sqrt(size)
+def random_correlation_factor(rng: np.random.Generator, size: int, reach: float) -> Array:
+    factor = np.eye(size) + np.tril(rng.uniform(-reach, reach, (size, size)), -1) / np.sqrt(size)
     return np.asarray(factor / np.linalg.norm(factor, axis=1, keepdims=True))
 
 

@@ -2,19 +2,21 @@
 
 sigma is the spread of one step's innovation. Every row, fitted or new, is conditioned on the
 latest earlier fitted row of its series. So the fitted rows' densities multiply to their joint one,
-and later rows are forecasts. Gaps in time are allowed for exactly.
+and later rows are forecasts. Gaps in time are allowed for exactly. Where times are irregular,
+time is continuous: a step is the median gap, and the correlation is positive.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from formulastan.arrays import Array, Encoded
-from formulastan.design.evaluate import constant, numeric_column
+from formulastan.design.evaluate import constant
 from formulastan.design.grouping import Grouping
 from formulastan.design.table import Table
+from formulastan.design.time_steps import TimeStep
 from formulastan.formula.algebra import Expansion, expand
 from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
@@ -23,6 +25,7 @@ from formulastan.priors.prior import Prior
 from formulastan.terms.base import Component, Context, Term, term_kind
 from formulastan.terms.predictor import calls_of
 
+TIME_STEP = "time step"  # its key among what is learned
 NEEDS = (
     "ar() belongs once in the main formula of a gaussian model with an identity link, a constant "
     "sigma and no response terms."
@@ -33,6 +36,7 @@ NEEDS = (
 class Autoregression(Component):
     call: Call
     time: Node
+    step: TimeStep
     series: Grouping | None
     ar: Parameter
     fitted: pd.DataFrame  # each fitted row's series, time and number, in the order of time
@@ -51,12 +55,15 @@ class Autoregression(Component):
         return replace(self, fitted=self.fitted[:0])
 
     def places(self, table: Table) -> pd.DataFrame:
-        time = numeric_column(self.time, table)
-        advice = "Count time in whole steps, such as days or visits."
-        table.refuse(time != np.round(time), f"{self.time} is not a whole number", advice, time)
         series = self.series.encode(table)["index"] if self.series else 0
+        time = self.step.steps(self.time, table)
         frame = pd.DataFrame({"series": series, "time": time, "row": np.arange(len(table))})
-        return frame.astype(np.int64).sort_values("time", kind="stable")
+        return frame.astype({"series": np.int64}).sort_values("time", kind="stable")
+
+    def describe(self) -> str:
+        if self.step.is_regular:
+            return f"{self.time}, in steps of {self.step}"
+        return f"{self.time}, continuous; ar is the correlation over the median gap, {self.step}"
 
     def encode(self, table: Table) -> Encoded:
         """`previous` is a fitted row's number, `lag` steps earlier; a lag of 0 means none."""
@@ -65,12 +72,16 @@ class Autoregression(Component):
             self.places(table), fitted, on="time", by="series", allow_exact_matches=False
         )
         rows = rows.assign(lag=rows["time"] - rows["then"]).sort_values("row").fillna(0)
-        return {key: rows[key].to_numpy(np.int64) for key in ("previous", "lag", "series", "time")}
+        whole = {key: rows[key].to_numpy(np.int64) for key in ("previous", "series")}
+        return whole | {
+            "time": rows["time"].to_numpy(),
+            "lag": self.step.lags(rows["lag"].to_numpy()),
+        }
 
     def memory(self, lag: Array, draws: Draws) -> tuple[Array, Array]:
         """The share of a residual that is left after `lag` steps, and the new spread over sigma."""
-        ar = draws[self.ar]
-        carried = np.where(lag[:, None] > 0, ar ** lag[:, None], 0)
+        ar, lag = draws[self.ar], lag[:, None]
+        carried = (lag > 0) * np.abs(ar) ** lag * np.where(ar < 0, np.cos(np.pi * lag), 1)
         return carried, np.sqrt((1 - carried**2) / (1 - ar**2))
 
     def joint_noise(self, values: Encoded, draws: Draws, rng: np.random.Generator) -> Array:
@@ -85,7 +96,7 @@ class Autoregression(Component):
             elif time[row] == time[before]:
                 noise[row] = noise[before]
             else:
-                carried, spread = self.memory(time[[row]] - time[before], draws)
+                carried, spread = self.memory(self.step.lags(time[[row]] - time[before]), draws)
                 noise[row] = carried * noise[before] + spread * noise[row]
             before = row
         return noise
@@ -120,10 +131,15 @@ def split_autoregression(
     factors = expand(given["gr"]).terms if "gr" in given else ((),)
     if len(factors) != 1:
         raise given["gr"].error("Name one factor for the series, or a combination such as a:b.")
-    prior = context.priors.choose(["ar"], [], Prior.of("normal", 0, 1), (-1, 1))
-    ar = Parameter("ar", "", "real", ("ar",), (prior,))
     series = Grouping.learn(factors[0], table) if factors[0] else None
-    term = Autoregression(call, given["time"], series, ar, pd.DataFrame())
+    if TIME_STEP not in table.learned:
+        index = series.encode(table)["index"] if series else np.zeros(len(table), np.int64)
+        table.learned[TIME_STEP] = asdict(TimeStep.learn(given["time"], table, index))
+    step = TimeStep(**table.learned[TIME_STEP])
+    domain, guess = ((-1, 1), 0.0) if step.is_regular else ((0, 1), 0.5)
+    prior = context.priors.choose(["ar"], [], Prior.of("normal", 0, 1), domain)
+    ar = Parameter("ar", "", "real", ("ar",), (prior,), guess=guess)
+    term = Autoregression(call, given["time"], step, series, ar, pd.DataFrame())
     places = term.places(table)
     is_repeat = places.duplicated(["series", "time"]).sort_index().to_numpy()
     table.refuse(

@@ -26,7 +26,8 @@ class Context:
 
     table: Table
     priors: PriorBook
-    weights: Array | None
+    weights: Array | None  # how many observations each row stands for
+    count: float  # their sum
     is_reserved: Callable[[str], bool]  # whether a column's name would pass for another label
     matrices: Matrices
     target: str = "mu"

@@ -23,22 +23,28 @@ from formulastan.formula.nodes import Call
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.symbolic import Value
 from formulastan.terms.base import Context, Term, term_kind
 from formulastan.terms.penalized import (
     Constants,
     Curve,
     Part,
+    Resolution,
     ValueOf,
     basis_weights,
     checked_parts,
     curve_name,
     options_of,
     positive,
+    refinements_of,
 )
 
 MOST_FUNCTIONS = 2500
+MOST_REFINED = 500  # functions that we choose unasked
+LENGTH_MARGIN = 0.9
+LEAST_REACH = 1.4  # of the box that we choose, which leaves room to predict
+LENGTH_STARTS = (1, 0.25, 4)  # times the prior's median
 
 
 @dataclass(frozen=True)
@@ -65,13 +71,21 @@ class GaussianProcess(Curve):
     middles: Array
     half_ranges: Array
     c: float
-    k: int
     sdgp: Parameter
     lengths: Sequence[Parameter]
 
     @property
     def parameters(self) -> Sequence[Parameter]:
         return self.sdgp, *self.lengths, self.coefficients
+
+    @property
+    def k(self) -> int:
+        return self.resolution.k
+
+    @property
+    def starts(self) -> list[Draws]:
+        """A short length scale follows what a long one takes for noise, and each can be a mode."""
+        return [{each: factor * each.start for each in self.lengths} for factor in LENGTH_STARTS]
 
     @property
     def frequencies(self) -> Array:
@@ -119,6 +133,14 @@ class GaussianProcess(Curve):
         arguments = [write.parameter(each, 0) for each in (self.sdgp, *self.lengths)]
         return [write.follows(write.text(self.name), f"gaussian_process_{self.kernel}", *arguments)]
 
+    def needs_more_functions(self, guesses: Draws) -> bool:
+        """With room for the fitted length scales to be somewhat shorter than these."""
+        shortest = min(
+            guesses[each][0] / half
+            for each, half in zip(self.lengths, self.half_ranges, strict=True)
+        )
+        return bool(self.k < KERNELS[self.kernel].detail * self.c / (LENGTH_MARGIN * shortest))
+
     def problems(self, draws: Draws) -> list[str]:
         kernel, found = KERNELS[self.kernel], []
         for parameter, half in zip(self.lengths, self.half_ranges, strict=True):
@@ -136,7 +158,7 @@ class GaussianProcess(Curve):
 @term_kind("gp")
 def build_gp(call: Call, context: Context) -> Sequence[Term]:
     inputs, table = call.arguments, context.table
-    site, spread = Site(call, table), context.anchor.spread
+    site = Site(call, table)
     if len(inputs) not in EXPECTED_LENGTHS:
         raise call.error("A Gaussian process takes one or two columns, as in gp(x) or gp(x, z).")
     options = options_of(call, {"k": None, "c": None, "cov": "exp_quad", "by": None})
@@ -149,16 +171,22 @@ def build_gp(call: Call, context: Context) -> Sequence[Term]:
         raise call.error("A constant column has no distances. Take it out of gp().")
     # Detail that is finer than the gaps between values cannot be seen.
     gaps = [np.median(np.diff(np.unique(x))) / half for x, half in zip(values, halves, strict=True)]
-    shortest = float(np.clip(min(gaps), shortest, longest / 2))
+    key, factor = refinements_of(call, context)
+    can_be_refined = options["k"] is None and min(gaps) < shortest / factor
+    shortest = float(np.clip(min(gaps), shortest / factor, longest / 2))
+    longest = max(longest / max(factor / 2, 1), LEAST_REACH / kernel.reach)
     c = kernel.reach * longest if options["c"] is None else options["c"]
     if not isinstance(c, float) or not 1 < c < 100:
         raise call.error("c is the boundary's distance in half ranges, so it must exceed 1.")
     k = math.ceil(kernel.detail * c / shortest) if options["k"] is None else options["k"]
-    k = site.whole("k", k, 1, int(MOST_FUNCTIONS ** (1 / len(inputs))))
+    most = int(MOST_FUNCTIONS ** (1 / len(inputs)))
+    k = site.whole("k", k, 1, most)
+    resolution = Resolution(key, k, most, can_be_refined and (2 * k) ** len(inputs) <= MOST_REFINED)
     terms = []
     for part in checked_parts(call, options["by"], k ** len(inputs), context):
         name, term = curve_name(call, inputs, part), curve_name(call, inputs, Part(None))
-        size = Prior.of("student_t", 3, 0, WIDTH * spread)
+        spread = context.anchor.spread / part.typical_size(context)
+        size = heavy_tailed(WIDTH * spread)
         sdgp, lengths = positive("sdgp", name, size, spread / 2, context, term), []
         for node, half in zip(inputs, halves, strict=True):
             middle = half * np.sqrt(shortest * longest)
@@ -170,7 +198,17 @@ def build_gp(call: Call, context: Context) -> Sequence[Term]:
         )
         terms.append(
             GaussianProcess(
-                name, inputs, part, weights, options["cov"], middles, halves, c, k, sdgp, lengths
+                name,
+                inputs,
+                part,
+                weights,
+                resolution,
+                options["cov"],
+                middles,
+                halves,
+                c,
+                sdgp,
+                lengths,
             )
         )
     return terms

@@ -8,8 +8,7 @@ import numpy as np
 from formulastan.arrays import Array, Encoded
 from formulastan.notation import Notation
 from formulastan.parameters import Centering, Draws, Parameter
-from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.terms.base import Context, Term
 from formulastan.terms.slopes import Slopes
 
@@ -24,7 +23,7 @@ class Intercept(Term):
     def build(cls, context: Context, slopes: Slopes | None, leverage: float) -> "Intercept":
         anchor = context.anchor
         width = WIDTH * anchor.spread * np.hypot(1, leverage)
-        default = Prior.of("student_t", 3, anchor.location, width, at_means=slopes is not None)
+        default = heavy_tailed(width, anchor.location, at_means=slopes is not None)
         keys = context.keys("Intercept")
         prior = context.priors.choose(keys, [], None if context.needs_priors else default)
         can_center = np.isinf(prior.bounds).all()

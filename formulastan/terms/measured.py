@@ -17,7 +17,7 @@ from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.terms.base import Component, Context, Term, term_kind
 
 
@@ -134,7 +134,7 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
             se,
             measured,
             own("meanme", Prior.of("normal", middle, WIDTH * spread), middle, -np.inf),
-            own("sdme", Prior.of("student_t", 3, 0, spread), spread, 0),
+            own("sdme", heavy_tailed(spread), spread, 0),
             Parameter(
                 "true",
                 str(x),
@@ -145,9 +145,7 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
             ),
         )
     typical, name = context.anchor.spread / spread, str(call)
-    prior = book.choose(
-        context.keys(name), [f"{context.prefix}b"], Prior.of("normal", 0, WIDTH * typical)
-    )
+    prior = book.choose(context.keys(name), [f"{context.prefix}b"], heavy_tailed(WIDTH * typical))
     # Its column is not centred, so it starts small enough to leave the intercept's guess good.
     step = context.anchor.spread / np.hypot(spread, middle)
     b = Parameter("b", context.stem_with(x), "real", (context.label(name),), (prior,), step=step)

@@ -18,7 +18,7 @@ from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
 from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.terms.base import Context, Term, term_kind
 
 
@@ -62,7 +62,7 @@ def build_monotonic(call: Call, context: Context) -> Sequence[Term]:
     levels, name = ordered_levels(node, context.table), str(call)
     steps, stem = len(levels) - 1, context.stem_with(name)
     typical = context.anchor.spread / steps
-    default = Prior.of("normal", 0, 2 * WIDTH * typical)
+    default = heavy_tailed(2 * WIDTH * typical)
     prior = context.priors.choose(context.keys(name), [f"{context.prefix}b"], default)
     b = Parameter("b", stem, "real", (context.label(name),), (prior,), step=typical)
     keys = [f"simo({key})" for key in context.keys(name)]

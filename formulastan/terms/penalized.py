@@ -23,6 +23,7 @@ from formulastan.terms.base import Context, Term
 # Gives a parameter's value, or constants with their name and note, as an array or as Stan code.
 ValueOf = Callable[[Parameter], Value]
 Constants = Callable[[str, Array, str], Value]
+REFINEMENTS = "refinements"  # among what is learned: how often each curve's basis was doubled
 
 
 class Penalized(Term):
@@ -33,6 +34,11 @@ class Penalized(Term):
 
     def scales(self, value: ValueOf, constants: Constants) -> Value:
         raise NotImplementedError
+
+    @property
+    def starts(self) -> list[Draws]:
+        """Where to search from for the modes of its further parameters, if not their guesses."""
+        return [{}]
 
     def scale_draws(self, draws: Draws) -> Array:
         return np.asarray(
@@ -83,9 +89,30 @@ class Part:
     def nodes(self) -> list[Node]:
         return [] if self.by is None else [self.by.node]
 
+    def typical_size(self, context: Context) -> float:
+        """Of the multiplier, where that is a number."""
+        squares = np.average(self.multiplier(context.table)[:, 0] ** 2, weights=context.weights)
+        return float(np.sqrt(squares)) if self.is_proportional and squares else 1.0
+
     def multiplier(self, table: Table) -> Array:
         ones = np.ones((len(table), 1))
         return ones if self.by is None else ones * self.by.encode(table)[0][:, None]
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """How fine a curve's basis is, and whether it could be finer."""
+
+    key: str  # of its refinements
+    k: int
+    largest_k: int  # that the user could give
+    can_be_refined: bool  # by us
+
+
+def refinements_of(call: Call, context: Context) -> tuple[str, int]:
+    """The key of a curve's refinements, and the factor by which they multiply its default k."""
+    key = f"{context.prefix}{call}"
+    return key, 2 ** context.table.learned.get(REFINEMENTS, {}).get(key, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +123,7 @@ class Curve(Penalized):
     inputs: Sequence[Node]
     part: Part
     coefficients: Parameter
+    resolution: Resolution
 
     @property
     def nodes(self) -> Sequence[Node]:

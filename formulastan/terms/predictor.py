@@ -46,7 +46,7 @@ def build_predictor(
     coding = context.coding(Expansion(is_centered, plain))
     slopes = Slopes.build(coding, context, is_centered) if plain else None
     if slopes:
-        slopes = shrunk(slopes, context, context.column_scales(coding, is_centered).units)
+        slopes = shrunk(slopes, context, context.column_scales(coding, is_centered).spreads)
     has_intercept = expansion.intercept and not has_thresholds
     inner = context
     if has_intercept and context.needs_priors:
@@ -55,7 +55,8 @@ def build_predictor(
     others = [built for term in special for built in special_terms(term, inner)]
     terms: list[Term] = []
     if has_intercept:
-        intercept = Intercept.build(context, slopes, sum(term.leverage for term in others))
+        leverage = sum(term.leverage for term in [*others, slopes] if term)
+        intercept = Intercept.build(context, slopes, leverage)
         terms.append(intercept)
         if slopes and intercept.value.centering:
             slopes = replace(slopes, is_centered=True)

@@ -90,7 +90,7 @@ def shrunk(slopes: Slopes, context: Context, units: Array) -> Slopes:
     if law == "horseshoe":
         df, scale_global, df_global, scale_slab, df_slab, par_ratio = prior.arguments
         # Piironen and Vehtari (2017): this scale expects par_ratio of real slopes to null ones.
-        scale_global = scale_global or par_ratio / np.sqrt(len(context.table))
+        scale_global = scale_global or par_ratio / np.sqrt(context.count)
         parameters = [
             further("global", Prior.of("student_t", df_global, 0, scale_global), scale_global),
             further("slab", Prior.of("scaled_inv_chi_square", df_slab, scale_slab), scale_slab**2),
@@ -110,8 +110,11 @@ def shrunk(slopes: Slopes, context: Context, units: Array) -> Slopes:
         free,
         slopes.means,
         slopes.distance,
+        slopes.skew,
         False,
         prior,
         parameters,
-        context.anchor.spread / units,
+        context.table.learn(
+            f"shrinkage units of {b.labels[0]}", lambda: context.anchor.spread / units
+        ),
     )

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.design.centering import rough_inflation
 from formulastan.design.matrix import Coding
 from formulastan.design.table import Table
 from formulastan.errors import listing
 from formulastan.formula.nodes import Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
-from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import SLOPE_WIDTH, heavy_tailed
 from formulastan.terms.base import Context, Term
 
 
@@ -23,6 +23,7 @@ class Slopes(Term):
     b: Parameter
     means: Array  # where the default prior of the intercept or thresholds sits
     distance: float  # of those means from zero, in the columns' spreads
+    skew: float  # and their distance from a typical row
     is_centered: bool = False  # whether the intercept is sampled there too
     template = "terms/slopes"
 
@@ -32,12 +33,14 @@ class Slopes(Term):
         anchor = context.anchor
         # Without an intercept, the slopes have to reach the response's level as well.
         reach = anchor.spread if has_intercept else np.hypot(anchor.spread, anchor.location)
-        widths = WIDTH * reach * scales.inflation / scales.units
+        inflation = scales.inflation
+        inflation = rough_inflation(coding, context.table) if inflation is None else inflation
+        widths = SLOPE_WIDTH * reach * inflation / scales.units
         priors = tuple(
             context.priors.choose(
                 context.keys(column, term),
                 [f"{context.prefix}b"],
-                None if context.needs_priors else Prior.of("normal", 0, width),
+                None if context.needs_priors else heavy_tailed(width),
                 applies_to="number slopes",
             )
             for (column, term), width in zip(coding.columns.items(), widths, strict=True)
@@ -47,10 +50,13 @@ class Slopes(Term):
             coding, Size("K", context.prefix[:-1], len(priors), meaning)
         )
         labels = tuple(map(context.label, coding.columns))
-        step = anchor.spread / scales.units / np.sqrt(len(priors))
+        step = anchor.spread / scales.spreads / np.sqrt(len(priors))
         guess = np.nan if context.needs_priors else 0.0
         b = Parameter("b", context.stem, "vector", labels, priors, size, guess, step)
-        return cls(coding, b, scales.means, float(np.linalg.norm(scales.means / scales.units)))
+        means = context.table.learn(
+            f"means of the columns of {context.target}", lambda: scales.means
+        )
+        return cls(coding, b, means, float(np.linalg.norm(means / scales.units)), scales.skew)
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -59,6 +65,10 @@ class Slopes(Term):
     @property
     def nodes(self) -> Sequence[Node]:
         return self.coding.nodes
+
+    @property
+    def leverage(self) -> float:
+        return self.skew
 
     def addends(self, write: Notation) -> list[str]:
         columns = enumerate(self.coding.columns)

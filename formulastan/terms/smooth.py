@@ -20,24 +20,27 @@ from formulastan.design.values import Site
 from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
-from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH
+from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.symbolic import Value
 from formulastan.terms.base import Context, Term, term_kind
 from formulastan.terms.penalized import (
     Constants,
     Curve,
     Part,
+    Resolution,
     ValueOf,
     basis_weights,
     checked_parts,
     curve_name,
     options_of,
     positive,
+    refinements_of,
 )
 
 MOST_KNOTS = 200
-MOST_FUNCTIONS = 100
+# Along each input, by the number of inputs.
+USUAL_FUNCTIONS = {1: 10, 2: 5}
+MOST_FUNCTIONS = {1: MOST_KNOTS, 2: 15}
 ROWS_PER_BLOCK = 20_000
 
 
@@ -130,13 +133,15 @@ class Columns:
             blocks.append(first)
         return np.hstack(blocks)
 
-    def learned(self, table: Table, key: str, is_penalized: bool) -> "Columns":
+    def learned(self, context: Context, key: str, is_penalized: bool) -> "Columns":
+        table = context.table
         plain, multiplier = self.plain(table), self.part.multiplier(table)
-        rows = multiplier[:, 0] != 0
+        shares = (multiplier[:, 0] != 0) * (1.0 if context.weights is None else context.weights)
+        shares = shares / (shares.sum() or 1)
         means = table.learn(
-            f"{key} means", lambda: plain[rows].mean(axis=0) * (not self.part.is_proportional)
+            f"{key} means", lambda: shares @ plain * (not self.part.is_proportional)
         )
-        squares = (((plain - means) * multiplier)[rows] ** 2).mean(axis=0)
+        squares = shares @ ((plain - means) * multiplier) ** 2
         scale = table.learn(
             f"{key} scale", lambda: np.sqrt(squares.sum() if is_penalized else squares)
         )
@@ -213,24 +218,39 @@ def build_smooth(call: Call, context: Context) -> Sequence[Term]:
         raise call.error('bs must be "tp", the default, or "cc" for a cyclic smooth.')
     if options["knots"] is not None and bases.count("cc") != 1:
         raise call.error('knots gives the two ends of one cyclic margin, so it needs bs = "cc".')
-    margins = [
-        margin(site, node, basis, options) for node, basis in zip(inputs, bases, strict=True)
-    ]
+    key, factor = refinements_of(call, context)
+    # Formulas share what they learn of the same smooth, if it is as fine in both.
+    name, most = f"{call}" + f" x{factor}" * (factor > 1), MOST_FUNCTIONS[len(inputs)]
+    default = min(factor * USUAL_FUNCTIONS[len(inputs)], most)
+    pairs = zip(inputs, bases, strict=True)
+    margins = [margin(site, node, basis, options, name, default, most) for node, basis in pairs]
+    k = max(each.size for each in margins)
+    distinct = max(len(np.unique(numeric_column(node, site.table))) for node in inputs)
+    is_finest = (options["k"] or default) >= min(most, distinct)
+    resolution = Resolution(
+        key, k, k if is_finest else min(most, distinct), options["k"] is None and not is_finest
+    )
     parts = checked_parts(call, options["by"], math.prod(each.size for each in margins), context)
-    return [term for part in parts for term in part_terms(call, margins, part, context)]
+    return [
+        term
+        for part in parts
+        for term in part_terms(call, margins, part, name, resolution, context)
+    ]
 
 
-def margin(site: Site, node: Node, basis: str, options: dict[str, Any]) -> ThinPlate | Cyclic:
-    x, is_surface = numeric_column(node, site.table), len(site.node.arguments) > 1  # type: ignore[attr-defined]
+def margin(
+    site: Site, node: Node, basis: str, options: dict[str, Any], name: str, default: int, most: int
+) -> ThinPlate | Cyclic:
+    x = numeric_column(node, site.table)
     distinct = len(np.unique(x))
-    k = options["k"] if options["k"] is not None else min(5 if is_surface else 10, max(distinct, 3))
-    k = site.whole("k", k, 3, 15 if is_surface else MOST_FUNCTIONS)
+    k = options["k"] if options["k"] is not None else min(default, max(distinct, 3))
+    k = site.whole("k", k, 3, most)
     if k > distinct:
         raise node.error(
             f"{node} has {distinct} distinct values, too few for k = {k}. Lower k, or use a factor."
         )
     if basis == "tp":
-        return ThinPlate.learn(node, x, k, site.table, str(site.node))
+        return ThinPlate.learn(node, x, k, site.table, name)
     ends = (
         [x.min(), x.max()]
         if options["knots"] is None
@@ -242,10 +262,15 @@ def margin(site: Site, node: Node, basis: str, options: dict[str, Any]) -> ThinP
 
 
 def part_terms(
-    call: Call, margins: Sequence[ThinPlate | Cyclic], part: Part, context: Context
+    call: Call,
+    margins: Sequence[ThinPlate | Cyclic],
+    part: Part,
+    key: str,
+    resolution: Resolution,
+    context: Context,
 ) -> list[Term]:
     """One block of wiggles for each set of margins that can wiggle, and a trend for the rest."""
-    inputs, table, spread = call.arguments, context.table, context.anchor.spread
+    inputs, spread = call.arguments, context.anchor.spread
     name, term = curve_name(call, inputs, part), curve_name(call, inputs, Part(None))
     kinds = [(0, 2) if isinstance(each, Cyclic) else (0, 1, 2) for each in margins]
     by_wiggling: dict[tuple[Node, ...], list[tuple[int, ...]]] = {}
@@ -258,20 +283,18 @@ def part_terms(
         bends = ":".join(f"s({node})" for node in wiggling)
         own = f"{name}[{bends}]" if len(inputs) > 1 else name
         columns = Columns(margins, products, part).learned(
-            table, f"{call} {own} {len(wiggling)}", bool(wiggling)
+            context, f"{key} {own} {len(wiggling)}", bool(wiggling)
         )
         if wiggling:
-            sds = positive(
-                "sds", own, Prior.of("student_t", 3, 0, WIDTH * spread), spread / 2, context, term
-            )
+            sds = positive("sds", own, heavy_tailed(WIDTH * spread), spread / 2, context, term)
             weights = basis_weights(own, len(columns.means), WIDTH * spread, context)
-            terms.append(Wiggles(own, inputs, part, weights, columns, sds))
+            terms.append(Wiggles(own, inputs, part, weights, resolution, columns, sds))
             continue
         lines = (
             ":".join(str(n) for n, kind in zip(inputs, p, strict=True) if kind) for p in products
         )
         names = [f"{name}[{line or 'Intercept'}]" for line in lines]
-        default, classes = Prior.of("normal", 0, WIDTH * spread), [f"{context.prefix}b"]
+        default, classes = heavy_tailed(WIDTH * spread), [f"{context.prefix}b"]
         priors = tuple(
             context.priors.choose(context.keys(each, term), classes, default) for each in names
         )

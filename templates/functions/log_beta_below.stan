@@ -10,7 +10,7 @@ real log_beta_short_tail(real log_odds, real a, real b) {
   while (abs(c * d - 1) > 1e-14) {
     m += 1;
     real shared = m * (b - m) * x / (a + 2 * m - 1);
-    real above = shared * (a + m - 1) * (a + b + m - 1) * x / (a + 2 * m - 1);
+    real above = shared * (m - 1 + a) * (m - 1 + a + b) * x / (a + 2 * m - 1);
     real below = m + shared + (a + m) * (gap + m * (2 - x)) / (a + 2 * m + 1);
     c = below + above / c;
     d = 1 / (below + above * d);
@@ -24,5 +24,7 @@ real log_beta_below(real log_odds, real a, real b) {
   if (log_odds < log((a + 1) / (b + 1))) {
     return log_beta_short_tail(log_odds, a, b);
   }
-  return log1m_exp(log_beta_short_tail(-log_odds, b, a));
+  // At a tiny b the other tail rounds to 1, but this one is proportional to b.
+  real safe_b = fmax(b, 3e-8);
+  return log1m_exp(log_beta_short_tail(-log_odds, safe_b, a)) + log(b / safe_b);
 }

@@ -52,17 +52,18 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.838; 4.845
-  vector[K] b_location, b_scale;  // 0; 5.21
-  vector[2] sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 1.938, 2.084
-  real L_g_eta;  // 2
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 5.21
+  // 3; 0; 1.938, 2.084
+  vector[2] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
+  real L_g_centered_eta;  // 2
   real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // Cholesky factor of its covariance
-  vector[2] sd_g_raw_noise;  // a typical level's own standard error
-  vector[2] sd_g_raw_scale;  // the posterior's rough width
-  vector[2] sd_g_raw_center;  // and its rough place
+  matrix[P, P] root;  // a square root of its covariance
+  vector[2] sd_g_centered_raw_noise;  // a typical level's own standard error
+  vector[2] sd_g_centered_raw_scale;  // the posterior's rough width
+  vector[2] sd_g_centered_raw_center;  // and its rough place
   vector[K_all] origin;  // coefficients at which the reduced y is a residual
   vector[N_within] y_within;  // the part of the rows that no effect can explain
   matrix[N_within, K_all] X_within;
@@ -73,8 +74,8 @@ data {
 }
 parameters {
   vector[P] raw;  // whitened parameters
-  vector[2] sd_g_raw;  // the spread, on its stabilized scale
-  cholesky_factor_corr[2] L_g;  // Cholesky factor of the correlations
+  vector[2] sd_g_centered_raw;  // the spread, on its stabilized scale
+  cholesky_factor_corr[2] L_g_centered;  // at the predictors' means
 }
 transformed parameters {
   real Intercept_centered;
@@ -86,18 +87,21 @@ transformed parameters {
     sigma = exp(free[2]);
     b = segment(free, 3, K);
   }
-  vector[2] sd_g = stabilized_spread(sd_g_raw, sd_g_raw_noise, sd_g_raw_scale, sd_g_raw_center);
+  vector[2] sd_g_centered = stabilized_spread(sd_g_centered_raw, sd_g_centered_raw_noise,
+      sd_g_centered_raw_scale, sd_g_centered_raw_center);
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
   target += log(sigma);  // Jacobian
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 5.21)
-  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);  // Jacobian
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 5.21)
+  // Jacobian
+  target += stabilized_log_slope(sd_g_centered_raw, sd_g_centered_raw_scale,
+      sd_g_centered_raw_center);
   // student_t(3, 0, 1.938), student_t(3, 0, 2.084)
-  sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);
-  L_g ~ lkj_corr_cholesky(L_g_eta);  // lkj(2)
+  sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
+  L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
 
   vector[K_all] shift = append_row(Intercept_centered, b) - origin;
@@ -105,5 +109,6 @@ model {
   vector[2 * M] between = y_between - X_between * shift;
   target += normal_from_squares(squares, N, sigma);
   target += paired_level_residuals_log_density(head(between, M) / sigma,
-      tail(between, M) / sigma, diag_pre_multiply(sd_g, L_g) / sigma, weights, counts);
+      tail(between, M) / sigma, diag_pre_multiply(sd_g_centered, L_g_centered) / sigma,
+      weights, counts);
 }

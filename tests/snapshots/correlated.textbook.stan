@@ -22,6 +22,7 @@ data {
   int<lower=0> N;  // rows: 40
 
   // Observations
+  matrix[2, 2] uncenter_g;  // takes effects from the predictors' means to zero
   vector[K] X_mean;  // each column's mean
   vector[N] y;
   matrix[N, K] X;  // predictors
@@ -30,9 +31,10 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.838; 4.845
-  vector[K] b_location, b_scale;  // 0; 5.21
-  vector[2] sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 1.938, 2.084
-  real L_g_eta;  // 2
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 5.21
+  // 3; 0; 1.938, 2.084
+  vector[2] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
+  real L_g_centered_eta;  // 2
   real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
 
   // Rows to predict
@@ -50,22 +52,22 @@ transformed data {
 parameters {
   real Intercept_centered;  // at the predictors' means
   vector[K] b;  // x
-  vector<lower=0>[2] sd_g;  // sd(Intercept|g), sd(x|g)
-  cholesky_factor_corr[2] L_g;  // Cholesky factor of the correlations
+  vector<lower=0>[2] sd_g_centered;  // at the predictors' means
+  cholesky_factor_corr[2] L_g_centered;  // at the predictors' means
   real<lower=0> sigma;
   matrix[J_g, 2] z_g;  // standardized effects
 }
 transformed parameters {
-  matrix[J_g, 2] u_g = z_g * diag_pre_multiply(sd_g, L_g)';
+  matrix[J_g, 2] u_g = z_g * diag_pre_multiply(sd_g_centered, L_g_centered)' * uncenter_g';
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 5.21)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 5.21)
   // student_t(3, 0, 1.938), student_t(3, 0, 2.084)
-  sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);
-  L_g ~ lkj_corr_cholesky(L_g_eta);  // lkj(2)
+  sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
+  L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
   to_vector(z_g) ~ std_normal();
 
@@ -75,14 +77,20 @@ model {
   y ~ normal(mu, sigma);
 }
 generated quantities {
-  matrix[2, 2] cor_g = multiply_lower_tri_self_transpose(L_g);
+  // at zero, as reported
+  vector[2] sd_g =
+      sqrt(rows_dot_self(uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
+  matrix[2,
+      2] cor_g = tcrossprod(diag_pre_multiply(inv(sd_g),
+        uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
 
   vector[N_new] mu_new;
   vector[N_new] y_pred;
   vector[N_scored] log_lik;
   if (N_new > 0) {
-    matrix[J_g + J_g_unseen, 2] u_g_new =
-        append_row(u_g, std_normal_matrix_rng(J_g_unseen, 2) * diag_pre_multiply(sd_g, L_g)');
+    matrix[J_g + J_g_unseen, 2] u_g_new = append_row(u_g,
+        std_normal_matrix_rng(J_g_unseen, 2) * diag_pre_multiply(sd_g_centered, L_g_centered)'
+        * uncenter_g');
     mu_new = Intercept + X_new * b;
     mu_new += u_g_new[g_new, 1];
     mu_new += x_new .* u_g_new[g_new, 2];

@@ -89,6 +89,7 @@ data {
 
   // Observations
   vector[K] X_mean;  // each column's mean
+  matrix[3, 3] uncenter_g;  // takes effects from the predictors' means to zero
   array[N] int<lower=0> count;
   matrix[N, K] X;  // predictors
   array[N] int<lower=1, upper=J_g> g;
@@ -97,16 +98,17 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.107; 2.5
-  vector[K] b_location, b_scale;  // 0; 2.688
-  vector[3] sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 2.551, 2.731, 3.459
-  real L_g_eta;  // 2
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  // 3; 0; 2.5, 2.731, 3.459
+  vector[3] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
+  real L_g_centered_eta;  // 2
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // Cholesky factor of its covariance
-  vector[3] sd_g_raw_noise;  // a typical level's own standard error
-  vector[3] sd_g_raw_scale;  // the posterior's rough width
-  vector[3] sd_g_raw_center;  // and its rough place
+  matrix[P, P] root;  // a square root of its covariance
+  vector[3] sd_g_centered_raw_noise;  // a typical level's own standard error
+  vector[3] sd_g_centered_raw_scale;  // the posterior's rough width
+  vector[3] sd_g_centered_raw_center;  // and its rough place
   vector[3 * J_g] pull_g;  // the data's pull on each effect
   matrix[3 * J_g, P] drag_g;  // how it changes with raw
   matrix[J_g, 9] information_g;  // the data's precision for each level
@@ -116,8 +118,8 @@ transformed data {
 }
 parameters {
   vector[P] raw;  // whitened parameters
-  vector[3] sd_g_raw;  // the spread, on its stabilized scale
-  cholesky_factor_corr[3] L_g;  // Cholesky factor of the correlations
+  vector[3] sd_g_centered_raw;  // the spread, on its stabilized scale
+  cholesky_factor_corr[3] L_g_centered;  // at the predictors' means
   matrix[J_g, 3] z_g;  // standardized effects
 }
 transformed parameters {
@@ -128,20 +130,23 @@ transformed parameters {
     Intercept_centered = free[1];
     b = segment(free, 2, K);
   }
-  vector[3] sd_g = stabilized_spread(sd_g_raw, sd_g_raw_noise, sd_g_raw_scale, sd_g_raw_center);
+  vector[3] sd_g_centered = stabilized_spread(sd_g_centered_raw, sd_g_centered_raw_noise,
+      sd_g_centered_raw_scale, sd_g_centered_raw_center);
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
   // student_t(3, 1.107, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 2.688)
-  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);  // Jacobian
-  // student_t(3, 0, 2.551), student_t(3, 0, 2.731) and 1 more
-  sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);
-  L_g ~ lkj_corr_cholesky(L_g_eta);  // lkj(2)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  // Jacobian
+  target += stabilized_log_slope(sd_g_centered_raw, sd_g_centered_raw_scale,
+      sd_g_centered_raw_center);
+  // student_t(3, 0, 2.5), student_t(3, 0, 2.731) and 1 more
+  sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
+  L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
   vector[3 * J_g] score_g = pull_g - drag_g * raw;
-  matrix[J_g, 3] u_g =
-      standardized_joint_effects_lp(z_g, diag_pre_multiply(sd_g, L_g), information_g, score_g);
+  matrix[J_g, 3] u_g = standardized_joint_effects_lp(z_g,
+      diag_pre_multiply(sd_g_centered, L_g_centered), information_g, score_g) * uncenter_g';
 
   vector[N] others = Intercept_centered + u_g[g, 1];
   others += x .* u_g[g, 2];

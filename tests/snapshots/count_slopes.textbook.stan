@@ -22,6 +22,7 @@ data {
   int<lower=0> N;  // rows: 40
 
   // Observations
+  matrix[3, 3] uncenter_g;  // takes effects from the predictors' means to zero
   vector[K] X_mean;  // each column's mean
   array[N] int<lower=0> count;
   matrix[N, K] X;  // predictors
@@ -31,9 +32,10 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.107; 2.5
-  vector[K] b_location, b_scale;  // 0; 2.688
-  vector[3] sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 2.551, 2.731, 3.459
-  real L_g_eta;  // 2
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  // 3; 0; 2.5, 2.731, 3.459
+  vector[3] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
+  real L_g_centered_eta;  // 2
 
   // Rows to predict
   int<lower=0> N_new;
@@ -51,21 +53,21 @@ transformed data {
 parameters {
   real Intercept_centered;  // at the predictors' means
   vector[K] b;  // x
-  vector<lower=0>[3] sd_g;  // sd(Intercept|g), sd(x|g), sd(z|g)
-  cholesky_factor_corr[3] L_g;  // Cholesky factor of the correlations
+  vector<lower=0>[3] sd_g_centered;  // at the predictors' means
+  cholesky_factor_corr[3] L_g_centered;  // at the predictors' means
   matrix[J_g, 3] z_g;  // standardized effects
 }
 transformed parameters {
-  matrix[J_g, 3] u_g = z_g * diag_pre_multiply(sd_g, L_g)';
+  matrix[J_g, 3] u_g = z_g * diag_pre_multiply(sd_g_centered, L_g_centered)' * uncenter_g';
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
   // student_t(3, 1.107, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 2.688)
-  // student_t(3, 0, 2.551), student_t(3, 0, 2.731) and 1 more
-  sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);
-  L_g ~ lkj_corr_cholesky(L_g_eta);  // lkj(2)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  // student_t(3, 0, 2.5), student_t(3, 0, 2.731) and 1 more
+  sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
+  L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
   to_vector(z_g) ~ std_normal();
 
   vector[N] log_mu = Intercept_centered + X_centered * b;
@@ -75,14 +77,20 @@ model {
   count ~ poisson_log(log_mu);
 }
 generated quantities {
-  matrix[3, 3] cor_g = multiply_lower_tri_self_transpose(L_g);
+  // at zero, as reported
+  vector[3] sd_g =
+      sqrt(rows_dot_self(uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
+  matrix[3,
+      3] cor_g = tcrossprod(diag_pre_multiply(inv(sd_g),
+        uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
 
   vector[N_new] log_mu_new;
   array[N_new] int count_pred;
   vector[N_scored] log_lik;
   if (N_new > 0) {
-    matrix[J_g + J_g_unseen, 3] u_g_new =
-        append_row(u_g, std_normal_matrix_rng(J_g_unseen, 3) * diag_pre_multiply(sd_g, L_g)');
+    matrix[J_g + J_g_unseen, 3] u_g_new = append_row(u_g,
+        std_normal_matrix_rng(J_g_unseen, 3) * diag_pre_multiply(sd_g_centered, L_g_centered)'
+        * uncenter_g');
     log_mu_new = Intercept + X_new * b;
     log_mu_new += u_g_new[g_new, 1];
     log_mu_new += x_new .* u_g_new[g_new, 2];

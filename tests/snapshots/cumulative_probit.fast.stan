@@ -14,8 +14,18 @@ functions {
     return sum(log(tail(x, rows(x) - 1) - head(x, rows(x) - 1)));
   }
 
+  // Stan's std_normal_lcdf has a gradient of about four digits, and of none far in its tail.
+  real log_Phi(real z) {
+    if (z > -30) {
+      return log(erfc(-z / sqrt2()) / 2);
+    }
+    real s = inv_square(z);  // the asymptotic series of Mills's ratio
+    real series = log1m(s * (1 - 3 * s * (1 - 5 * s * (1 - 7 * s))));
+    return series - square(z) / 2 - log(-z * sqrt(2 * pi()));
+  }
+
   real probit_log_odds(real x) {
-    return std_normal_lcdf(x) - std_normal_lcdf(-x);
+    return log_Phi(x) - log_Phi(-x);
   }
 
   real cumulative_probit_lpmf(int y, real eta, vector threshold) {
@@ -44,11 +54,11 @@ data {
 
   // Priors
   vector[K_threshold] threshold_df, threshold_location, threshold_scale;  // 3; 0; 2.5
-  vector[K] b_location, b_scale;  // 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // Cholesky factor of its covariance
+  matrix[P, P] root;  // a square root of its covariance
 }
 parameters {
   vector[P] raw;  // whitened parameters
@@ -67,7 +77,7 @@ model {
   target += increasing_log_slope(threshold_centered);  // Jacobian
   // student_t(3, 0, 2.5)
   threshold_centered ~ student_t(threshold_df, threshold_location, threshold_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
 
   vector[N] eta = X * b;
   for (n in 1:N) {

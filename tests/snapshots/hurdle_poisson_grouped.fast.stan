@@ -53,14 +53,14 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.185; 2.5
-  vector[K] b_location, b_scale;  // 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
   real Intercept_hu_df, Intercept_hu_location, Intercept_hu_scale;  // 3; 0; 2.5
-  vector[K_hu] b_hu_location, b_hu_scale;  // 0; 3.405
+  vector[K_hu] b_hu_df, b_hu_location, b_hu_scale;  // 3; 0; 3.405
   real sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 2.5
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // Cholesky factor of its covariance
+  matrix[P, P] root;  // a square root of its covariance
   vector[1] sd_g_raw_noise;  // a typical level's own standard error
   vector[1] sd_g_raw_scale;  // the posterior's rough width
   vector[1] sd_g_raw_center;  // and its rough place
@@ -96,10 +96,10 @@ transformed parameters {
 model {
   // student_t(3, 1.185, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
   // student_t(3, 0, 2.5)
   Intercept_hu_centered ~ student_t(Intercept_hu_df, Intercept_hu_location, Intercept_hu_scale);
-  b_hu ~ normal(b_hu_location, b_hu_scale);  // normal(0, 3.405)
+  b_hu ~ student_t(b_hu_df, b_hu_location, b_hu_scale);  // student_t(3, 0, 3.405)
   target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);  // Jacobian
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 2.5)
   vector[J_g] score_g = pull_g - drag_g * raw;

@@ -27,14 +27,15 @@ data {
   array[b_double_exponential_count] int b_double_exponential;  // x
   // 0; 1
   vector[b_double_exponential_count] b_double_exponential_location, b_double_exponential_scale;
-  int b_normal_count;
-  array[b_normal_count] int b_normal;  // f[lo], f[mid]
-  vector[b_normal_count] b_normal_location, b_normal_scale;  // 0; 13.2, 12.43
+  int b_student_t_count;
+  array[b_student_t_count] int b_student_t;  // f[lo], f[mid]
+  // 3; 0; 13.2, 12.43
+  vector[b_student_t_count] b_student_t_df, b_student_t_location, b_student_t_scale;
   real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // Cholesky factor of its covariance
+  matrix[P, P] root;  // a square root of its covariance
   vector[K_all] origin;  // coefficients at which the reduced y is a residual
   vector[N_reduced] y_reduced;  // the same residual sum of squares as the rows
   matrix[N_reduced, K_all] X_reduced;
@@ -60,7 +61,8 @@ model {
   // double_exponential(0, 1)
   b[b_double_exponential] ~ double_exponential(b_double_exponential_location,
       b_double_exponential_scale);
-  b[b_normal] ~ normal(b_normal_location, b_normal_scale);  // normal(0, 13.2), normal(0, 12.43)
+  // student_t(3, 0, 13.2), student_t(3, 0, 12.43)
+  b[b_student_t] ~ student_t(b_student_t_df, b_student_t_location, b_student_t_scale);
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
 
   vector[K_all] shift = append_row(Intercept_centered, b) - origin;

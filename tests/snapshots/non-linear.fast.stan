@@ -51,7 +51,7 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // Cholesky factor of its covariance
+  matrix[P, P] root;  // a square root of its covariance
   vector[1] sd_g_top_raw_noise;  // a typical level's own standard error
   vector[1] sd_g_top_raw_scale;  // the posterior's rough width
   vector[1] sd_g_top_raw_center;  // and its rough place

@@ -5,7 +5,13 @@
 // Model.stan_code(optimize=True) gives a faster one with the same posterior.
 functions {
   real log_below(real y, real mu, real shape) {
-    return log1m_exp(-pow(y / (mu / tgamma(1 + 1 / shape)), shape));
+    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) < -40) {
+      return shape * log(y / (mu / tgamma(1 + 1 / shape)));
+    }
+    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) > 6) {
+      return 0;
+    }
+    return log1m_exp(-exp(shape * log(y / (mu / tgamma(1 + 1 / shape)))));
   }
 
   real log_above(real y, real mu, real shape) {
@@ -46,8 +52,8 @@ data {
   vector[N] censored_upper;  // and is at most this
 
   // Priors
-  real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.8529; 2.5
-  vector[K] b_location, b_scale;  // 0; 2.688
+  real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.9309; 2.5
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
   real shape_location, shape_scale;  // 0.4055; 1.5
 
   // Rows to predict
@@ -71,9 +77,9 @@ transformed parameters {
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
-  // student_t(3, 0.8529, 2.5)
+  // student_t(3, 0.9309, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ normal(b_location, b_scale);  // normal(0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
   shape ~ lognormal(shape_location, shape_scale);  // lognormal(0.4055, 1.5)
 
   vector[N] log_mu = Intercept_centered + X_centered * b;

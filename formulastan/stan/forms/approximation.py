@@ -4,6 +4,7 @@ It only chooses the sampler's coordinates and starting points. However poor it i
 that Stan samples is still exactly the posterior.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,18 +13,22 @@ from scipy import sparse
 
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
+from formulastan.stan.forms.conditioning import conditioning_of
 from formulastan.stan.forms.coordinates import Coordinates
 from formulastan.stan.forms.derivatives import RowDerivatives, log_densities
 from formulastan.stan.forms.linear import Effects, Problem
 from formulastan.stan.forms.precision import Precision, dense, level_positions
 from formulastan.stan.forms.spreads import Spread
-from formulastan.stan.plan import Declined
+from formulastan.stan.forms.starts import Start
+from formulastan.stan.plan import Declined, Mode
 
 MOST_ITERATIONS = 60
 MOST_DENSE = 5000  # coordinates, and effects outside the largest block
 MOST_PENALIZED = 250
 PENALTY_UPDATES = 8
 MOST_DERIVATIVES = 2e8
+SAME_MODE = 2  # in standard deviations
+FAINT_PRIOR_WEIGHT = 1e-4
 STEP_SIZES = np.array([8, 4, 2, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 
 
@@ -36,6 +41,25 @@ class Approximation:
     precision: Precision
     root: Array  # of the coordinates' covariance
     overlap: Any  # the likelihood's sparse precision among all effects
+    conditioning: Array  # times the coordinates, it gives the parameters on their free scales
+    place: Mode
+    etas: list[Array]  # the predictors at the mode
+    height: float  # the log density there
+    log_mass: float
+
+    @property
+    def widths(self) -> Array:
+        """The whitened parameters' standard deviations, on their unconstrained scales."""
+        count = self.coordinates.whitened_size
+        return np.asarray(np.linalg.norm(self.conditioning[:count, :count] @ self.root, axis=1))
+
+    def holds(self, point: Array, spreads: Sequence[Spread]) -> bool:
+        """Whether a search that has come here would end at this mode."""
+        count = self.coordinates.whitened_size
+        moves = [np.linalg.norm(np.linalg.solve(self.root, (point - self.mode)[:count]))]
+        for ours, theirs in zip(self.spreads, spreads, strict=True):
+            moves += list(np.abs(np.log(theirs.sd / ours.sd)) / ours.log_error)
+        return bool(max(moves) < SAME_MODE)
 
     def linear_score(
         self, pull: Array, coupling: Array
@@ -53,17 +77,9 @@ class Approximation:
         return slice(start, start + self.effects[number].size)
 
 
-def approximate(problem: Problem) -> Approximation:
-    try:
-        with np.errstate(all="ignore"):
-            return Newton(problem).run()
-    except np.linalg.LinAlgError:
-        raise Declined("the posterior has no well-defined curvature") from None
-
-
 class Newton:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, start: Start) -> None:
+        self.problem, self.start = problem, start
         self.effects = list(problem.effects)
         linear = [each for predictor in problem.predictors for each in predictor.parameters]
         own_size = sum(parameter.count for parameter in problem.constants)
@@ -82,18 +98,48 @@ class Newton:
         self.positions = [coordinates.positions(p.parameters) for p in problem.predictors]
         self.positions += list(self.own[:, None])
         self.matrices = [p.matrix for p in problem.predictors]
+        self.conditioning = self.conditioned()
         self.matrices += [np.ones((problem.count, 1))] * len(self.own)
         self.sparse_matrices = {
             number: sparse.hstack([each.matrix(number) for each in self.effects], format="csr")
             for number in {number for each in self.effects for number in each.predictors}
         }
         self.transposes = {number: Z.T for number, Z in self.sparse_matrices.items()}
-        self.spreads = [Spread.initial(each.block) for each in self.effects]
-        self.point = np.r_[coordinates.start(), np.zeros(sum(each.size for each in self.effects))]
+        blocks = [each.block for each in self.effects]
+        self.spreads = [Spread.initial(start.spreads.get(b, b.sampled_sd.start)) for b in blocks]
+        free = coordinates.start(start.values)
+        self.point = np.r_[
+            np.linalg.solve(self.conditioning, free),
+            np.zeros(sum(each.size for each in self.effects)),
+        ]
         self.widths = coordinates.steps / 10
         self.blur: Array | None = None
 
-    def run(self) -> Approximation:
+    def conditioned(self) -> Array:
+        """Changes nearly collinear columns for orthogonal ones, and returns the change."""
+        coordinates, change = self.coordinates, np.eye(self.size)
+        may_mix = coordinates.is_free & (np.arange(self.size) < coordinates.whitened_size)
+        for number, own in enumerate(self.positions[: len(self.matrices)]):
+            if (found := conditioning_of(self.matrices[number], may_mix[own])) is not None:
+                self.matrices[number] = self.matrices[number] @ found
+                change[np.ix_(own, own)] = found
+                coordinates.to_prior[:, own] = coordinates.to_prior[:, own] @ found
+        return change
+
+    def run(self, known: Sequence[Approximation]) -> Approximation | None:
+        """None if the search ends at a mode that is known already."""
+        try:
+            if self.start.follows_data:
+                self.coordinates.prior_weight = FAINT_PRIOR_WEIGHT
+                self.search(())
+                self.coordinates.prior_weight = 1
+            return self.search(known)
+        except np.linalg.LinAlgError:
+            raise Declined("the posterior has no well-defined curvature") from None
+        finally:
+            self.coordinates.prior_weight = 1
+
+    def search(self, known: Sequence[Approximation]) -> Approximation | None:
         # Enough that a typical row's predictor moves by about 1% of its spread.
         steps = np.array([self.first_step(number) for number in range(len(self.matrices))])
         largest_steps, share = 30 * steps, 0.02 if self.problem.is_smooth else 0.3
@@ -111,6 +157,8 @@ class Newton:
             direction = precision.solve(gradient)
             promise = float(gradient @ direction)
             has_moved = self.advance(direction, promise, rows.total)
+            if any(mode.holds(self.point, self.spreads) for mode in known):
+                return None
             covariance = precision.covariance()
             self.widths = np.sqrt(np.diag(covariance)[: self.size])
             is_near = promise < 0.1 * len(self.point) ** 0.5 or (
@@ -123,18 +171,41 @@ class Newton:
                 self.coordinates.penalties[whitened:] = 1 / variances[whitened:]
             elif is_near and is_settled and iteration:
                 root = np.linalg.cholesky(covariance[:whitened, :whitened])
-                return Approximation(
-                    self.coordinates,
-                    self.effects,
-                    self.spreads,
-                    self.point,
-                    precision,
-                    root,
-                    overlap,
-                )
+                return self.approximation(precision, root, overlap)
             if self.effects and (iteration > 8 or promise < 20 * len(self.point)):
                 is_settled = iteration > 30 or self.update_spreads(precision, covariance)
         raise Declined("the search for the posterior's mode did not settle")
+
+    def approximation(self, precision: Precision, root: Array, overlap: Any) -> Approximation:
+        height, penalties = self.height(), self.coordinates.penalties
+        log_volume = (np.log(penalties[penalties > 0]).sum() - precision.log_determinant()) / 2
+        pairs = zip(self.spreads, self.effects, strict=True)
+        return Approximation(
+            self.coordinates,
+            self.effects,
+            self.spreads,
+            self.point,
+            precision,
+            root,
+            overlap,
+            self.conditioning,
+            self.place(),
+            self.inputs(self.point[:, None])[: len(self.problem.predictors)],
+            height,
+            height + log_volume + sum(spread.log_mass(each.block) for spread, each in pairs),
+        )
+
+    def height(self) -> float:
+        point, shifts = self.point[:, None], np.zeros((len(self.matrices), 1))
+        rows = log_densities(self.problem, self.inputs(point), shifts, None)
+        return float(rows.sum() + self.log_prior(point)[0])
+
+    def place(self) -> Mode:
+        free = self.conditioning @ self.point[: self.size, None]
+        found = self.coordinates.by_parameter(self.coordinates.values(free)[:, 0])
+        for spread, block in zip(self.spreads, (each.block for each in self.effects), strict=True):
+            found[block.sd] = np.where([c.is_shifted for c in block.columns], np.nan, spread.sd)
+        return found
 
     def first_step(self, number: int) -> float:
         steps = self.coordinates.steps[self.positions[number]]
@@ -150,7 +221,7 @@ class Newton:
     def inputs(self, points: Array) -> list[Array]:
         values = self.coordinates.values(points[: self.size])
         etas = [
-            predictor.offset[:, None] + predictor.matrix @ values[self.positions[number]]
+            predictor.offset[:, None] + self.matrices[number] @ values[self.positions[number]]
             for number, predictor in enumerate(self.problem.predictors)
         ]
         for number, matrix in self.sparse_matrices.items():

@@ -14,7 +14,7 @@ from formulastan.parameters import Parameter
 from formulastan.stan.forms.approximation import Approximation
 from formulastan.stan.forms.evidence import Evidence
 from formulastan.stan.forms.precision import positive_part
-from formulastan.stan.plan import ComponentPiece, Declined, ParameterPiece, Plan
+from formulastan.stan.plan import LEAST_SHARE, ComponentPiece, Declined, ParameterPiece, Plan
 from formulastan.terms.penalized import Penalized
 
 LEAST_STRENGTH = 10  # the data's precision for a weight, over its prior's
@@ -36,31 +36,45 @@ class StandardizedBasis(ComponentPiece):
         return "forms/basis", self
 
 
+def told_by_data(term: Penalized, approximation: Approximation) -> tuple[Array, Array, Array]:
+    """The data's precision for its weights, their coupling with what comes before, and `pull`."""
+    own = approximation.coordinates.slices[term.coefficients]
+    covariance, regression = approximation.precision.given_earlier(own)
+    prior = np.diag(approximation.coordinates.penalties[own])
+    information = positive_part((np.linalg.inv(covariance) - prior)[None])[0]
+    information = (information + information.T) / 2
+    precision = information + prior
+    return information, precision @ regression, precision @ approximation.mode[own]
+
+
 def standardize_bases(plan: Plan, approximation: Approximation) -> Plan:
     terms = [term for term in plan.spec.terms if isinstance(term, Penalized)]
     if not terms:
         raise Declined("the model has no penalised coefficients")
     pieces: dict[Any, Any] = {}
+    rivals = plan.rivals
     for term in terms:
-        own = approximation.coordinates.slices[term.coefficients]
-        covariance, regression = approximation.precision.given_earlier(own)
-        prior = np.diag(approximation.coordinates.penalties[own])
-        information = positive_part((np.linalg.inv(covariance) - prior)[None])[0]
-        information = (information + information.T) / 2
-        coupling = (information + prior) @ regression
-        pull = (information + prior) @ approximation.mode[own]
+        information, coupling, pull = told_by_data(term, approximation)
         informed = np.arange(len(pull))
         if all(each.kind == "real" for each in term.parameters if each.priors):
-            evidence = Evidence.of(term, information, pull)
+            evidence, *others = Evidence.modes_of(term, information, pull)
+            least = evidence.log_mass + np.log(LEAST_SHARE)
+            rivals += tuple(
+                other.place
+                for other in others
+                if other.log_mass > least and evidence.is_far_from(other)
+            )
             strength = np.diag(information) * evidence.largest_scales() ** 2
             informed = np.flatnonzero(strength >= min(LEAST_STRENGTH, np.sort(strength)[-FEW:][0]))
             for each, variance in zip(
                 evidence.coordinates.parameters, evidence.variances, strict=True
             ):
-                pieces[each] = ParameterPiece(each, True, variance=variance)
+                pieces[each] = ParameterPiece(
+                    each, True, variance=variance, mode=(evidence.place[each], np.sqrt([variance]))
+                )
         score = approximation.linear_score(pull[informed], coupling[informed])
         pieces[term] = StandardizedBasis(term, informed, information[informed], *score)
     form = (
         "Standardized basis weights: sampled as `z`, their deviation from what the rest predicts."
     )
-    return plan.using(form, pieces, is_curved=True)
+    return plan.using(form, pieces, is_curved=True, rivals=rivals)

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from formulastan.spec.model_spec import ModelSpec, Rows
-from formulastan.stan.forms.approximation import approximate
 from formulastan.stan.forms.basis import standardize_bases
 from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
 from formulastan.stan.forms.integrated import integrate_effects
 from formulastan.stan.forms.linear import problem_of
+from formulastan.stan.forms.modes import approximate, begun_at_mode
 from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
+from formulastan.stan.forms.starts import further_starts
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE, use_threads
 from formulastan.stan.forms.whitened import whiten
@@ -36,7 +37,7 @@ def fast_plan(
         except Declined as reason:
             declined[form] = str(reason)
 
-    plan = replace(Plan.textbook(spec, rows).without("predictions"), is_textbook=False)
+    plan = Plan.textbook(spec, rows, is_textbook=False)
     if spec.autoregression:
         return replace(plan, declined={"every form": "the rows are not independent"})
     problem = None
@@ -50,14 +51,17 @@ def fast_plan(
     with attempt("whitened coefficients"):
         if not may_whiten:
             raise Declined("the normal approximation proved misleading")
-        approximation = approximate(problem or problem_of(spec, plan.rows))
-        plan = whiten(plan, approximation)
+        problem = problem or problem_of(spec, plan.rows)
+        approximation, rivals = approximate(problem, further_starts(spec, plan.rows))
+        plan = whiten(replace(plan, rivals=rivals), approximation)
         with attempt("standardized basis weights"):
             plan = standardize_bases(plan, approximation)
         with attempt("standardized effects"):
             plan = standardize(plan, approximation)
         with attempt("stabilized spreads"):
             plan = stabilize_spreads(plan, approximation)
+    if not plan.is_standardized:
+        plan = begun_at_mode(plan)
     with attempt("glm density"):
         plan = use_glm(plan)
     with attempt("threads"):

@@ -1,6 +1,6 @@
 """The population-level and family parameters as one unconstrained vector, with its prior."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Coordinates:
         self.whitened = [parameter for parameter in self.parameters if parameter.priors]
         self.whitened_size = sum(parameter.count for parameter in self.whitened)
         self.penalties = (np.arange(self.size) >= self.whitened_size) / self.steps**2
+        self.prior_weight = 1.0  # less, to see where the data alone would lead
         # A prior applies to `to_prior @ values`: the intercept's may be on its value at zero.
         self.to_prior = np.eye(self.size)
         for parameter, own in self.slices.items():
@@ -43,10 +44,18 @@ class Coordinates:
     def positions(self, parameters: Sequence[Parameter]) -> Array:
         return self.joined([np.r_[self.slices[each]] for each in parameters]).astype(np.intp)
 
-    def start(self) -> Array:
-        return self.joined(
-            [p.bounds.unconstrained(p.start[:, None])[:, 0] for p in self.parameters]
-        )
+    def start(self, given: Mapping[Parameter, Array] | None = None) -> Array:
+        """Each parameter's own start stands in for a value that is not given, or not allowed."""
+
+        def free(values: Mapping[Parameter, Array]) -> Array:
+            columns = ((p, values.get(p, p.start)[:, None]) for p in self.parameters)
+            return self.joined([p.bounds.unconstrained(column)[:, 0] for p, column in columns])
+
+        chosen = free(given or {})
+        return np.where(np.isfinite(chosen), chosen, free({}))
+
+    def by_parameter(self, vector: Array) -> dict[Parameter, Array]:
+        return {parameter: vector[self.slices[parameter]] for parameter in self.whitened}
 
     def values(self, free: Array) -> Array:
         values = free.copy()
@@ -75,9 +84,7 @@ class Coordinates:
     def log_kernels(self, points: Array) -> Array:
         result = -self.penalties[:, None] * points**2 / 2
         for parameter, own in self.slices.items():
-            for group in parameter.prior_groups:
-                positions = own.start + group.positions
-                result[positions] = group.log_kernel(points[positions])
+            result[own] += self.prior_weight * parameter.log_kernels(points[own])
         return result
 
     def log_prior(self, free: Array) -> Array:

@@ -7,6 +7,7 @@ from scipy import linalg, optimize
 
 from formulastan.arrays import Array
 from formulastan.stan.forms.coordinates import Coordinates
+from formulastan.stan.plan import Mode
 from formulastan.terms.penalized import Penalized
 
 REACH = 2.5  # in posterior standard deviations
@@ -18,11 +19,15 @@ class Evidence:
     coordinates: Coordinates
     mode: Array
     variances: Array
+    log_mass: float
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, term: Penalized, information: Array, score: Array) -> "Evidence":
-        """The data add the precision `information` and the linear term `score` to the weights."""
+    def modes_of(cls, term: Penalized, information: Array, score: Array) -> list["Evidence"]:
+        """The data add the precision `information` and the linear term `score` to the weights.
+
+        The mode with the most mass comes first.
+        """
         coordinates = Coordinates([each for each in term.parameters if each.priors])
 
         def cost(free: Array) -> float:
@@ -36,9 +41,22 @@ class Evidence:
             prior = coordinates.log_prior(free[:, None])[0]
             return float(np.log(np.diag(factor)).sum() - fit @ fit / 2 - prior)
 
-        found = optimize.minimize(cost, coordinates.start(), tol=0.05, options={"eps": 1e-4})
-        variances = np.clip(np.nan_to_num(np.diag(found.hess_inv), nan=1), 1e-3, 1)
-        return cls(term, coordinates, found.x, variances)
+        modes = []
+        for start in term.starts:
+            found = optimize.minimize(
+                cost, coordinates.start(start), tol=0.05, options={"eps": 1e-4}
+            )
+            variances = np.clip(np.nan_to_num(np.diag(found.hess_inv), nan=1), 1e-3, 1)
+            log_mass = np.nan_to_num(np.log(variances).sum() / 2 - found.fun, nan=-np.inf)
+            modes.append(cls(term, coordinates, found.x, variances, log_mass))
+        return sorted(modes, key=lambda mode: -mode.log_mass)
+
+    @property
+    def place(self) -> Mode:
+        return self.coordinates.by_parameter(self.coordinates.values(self.mode[:, None])[:, 0])
+
+    def is_far_from(self, other: "Evidence") -> bool:
+        return bool(np.any(np.abs(other.mode - self.mode) > REACH * np.sqrt(self.variances)))
 
     def largest_scales(self) -> Array:
         """Each weight's, over the plausible values of the parameters."""

@@ -19,7 +19,7 @@ from formulastan.stan.forms.conditional import conditional_effects, level_chunks
 from formulastan.stan.forms.linear import Effects, Problem, effects_of
 from formulastan.stan.forms.sufficient import NormalRows, SufficientStatistics, triangle
 from formulastan.stan.plan import Declined, Plan, Reader
-from formulastan.terms.group import GroupBlock
+from formulastan.terms.block import GroupBlock
 
 NEGLIGIBLE = 1e-11  # of a column's length, left after removing the columns before it
 MOST_COLUMNS = 6
@@ -85,12 +85,14 @@ class Integrated(SufficientStatistics):
         sigma = draws[self.sigma][0] if isinstance(self.sigma, Parameter) else self.sigma
         direction = np.vstack([self.origin[:, None] - sampled, np.ones(count)]) / sigma
         # In units of sigma the data's information is the same in every draw.
-        root, factors = self.block.root(draws) / sigma, self.levels.factors
+        root, factors = self.block.sampled_root(draws) / sigma, self.levels.factors
         information = np.einsum("jca,jcb->abj", factors, factors)[..., None]
         scores = np.einsum("jca,cjp->ajp", factors, self.levels.parts)
         effects = np.zeros((self.block.width, len(factors), count))
         if self.crossing:
-            others = np.vstack([draws[b.effects].reshape(-1, count) for b in self.crossing.blocks])
+            others = np.vstack(
+                [b.centered(draws[b.effects]).reshape(-1, count) for b in self.crossing.blocks]
+            )
             along = (self.crossing.along @ (others / sigma)).reshape(effects.shape)
             np.einsum("jca,cjs->ajs", -factors, along, out=effects)
 
@@ -102,7 +104,7 @@ class Integrated(SufficientStatistics):
         parts = level_chunks(len(factors), count)
         with ThreadPoolExecutor(self.cores) as pool:
             list(pool.map(redraw, parts, rng.spawn(len(parts))))
-        return {self.block.effects: effects}
+        return {self.block.effects: self.block.uncentered(effects)}
 
 
 def orthogonalised(effects: Effects) -> tuple[sparse.csr_array, Array]:

@@ -1,7 +1,7 @@
 """A model's predictors as plain matrices, for the forms that do linear algebra on them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,9 @@ from formulastan.arrays import Array
 from formulastan.parameters import Parameter
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.plan import Declined
-from formulastan.terms.group import GroupBlock, GroupTerm
+from formulastan.terms.base import Term
+from formulastan.terms.block import GroupBlock
+from formulastan.terms.group import GroupTerm
 from formulastan.terms.offset import Offset
 from formulastan.terms.predictor import Predictor
 
@@ -30,7 +32,7 @@ class Effects:
 
     block: GroupBlock
     index: Array
-    columns: Array  # (rows, width)
+    columns: Array  # (rows, width), centred if the block is
     predictors: Sequence[int]  # that each column adds to
 
     @property
@@ -96,20 +98,35 @@ def effects_of(spec: ModelSpec, rows: Rows) -> list[Effects]:
             if isinstance(term, GroupTerm) and term.block is block
         ]
         columns = np.hstack([term.columns(rows.terms[term]) for _, term in uses])
+        columns = columns @ block.uncentering if block.is_centered else columns
         predictors = [number for number, term in uses for _ in term.positions]
         found.append(Effects(block, rows.terms[uses[0][1]]["index"], columns, predictors))
     return sorted(found, key=lambda effects: effects.size)
 
 
-def problem_of(spec: ModelSpec, rows: Rows) -> Problem:
+def without_opaque_parts(spec: ModelSpec) -> ModelSpec:
+    """The nearest model that `problem_of` takes, for a rough look at this one's posterior."""
+
+    def is_plain(term: Term) -> bool:
+        if isinstance(term, GroupTerm):
+            return term.is_plain
+        return isinstance(term, Offset) or term.linear_part(spec.rows.terms[term]) is not None
+
+    predictors = (replace(p, terms=tuple(filter(is_plain, p.terms))) for p in spec.predictors)
+    return replace(spec, predictors=tuple(predictors), autoregression=None)
+
+
+def problem_of(spec: ModelSpec, rows: Rows, checks_size: bool = True) -> Problem:
     def log_density(part: slice, etas: Sequence[Array], values: dict[Parameter, Array]) -> Array:
         count = max(value.shape[-1] for value in [*etas, *values.values()])
         return spec.likelihood(rows.take(part), etas, values, count).log_density()
 
     linear = [linear_part(spec, predictor, rows) for predictor in spec.predictors]
-    count = np.sum(rows.values.get("weights", rows.count))
-    if spec.family.parameters and count < 2 * sum(
-        len(each.priors) for each in linear[0].parameters
+    count = rows.total_weight
+    if (
+        checks_size
+        and spec.family.parameters
+        and count < 2 * sum(len(each.priors) for each in linear[0].parameters)
     ):
         raise Declined("with so few rows for each coefficient, the mode is far from typical")
     return Problem(

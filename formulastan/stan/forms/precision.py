@@ -64,6 +64,10 @@ class Precision:
         step = linalg.cho_solve(self.factor, rest - self.regression.T @ last)
         return np.r_[step, times_by_level(self.last_inverse, last) - self.regression @ step]
 
+    def log_determinant(self) -> float:
+        last = 0 if self.last is None else np.linalg.slogdet(self.last).logabsdet.sum()
+        return float(2 * np.log(np.diag(self.factor[0])).sum() + last)
+
     def covariance(self) -> Array:
         """Of the rest, marginally."""
         return np.asarray(linalg.cho_solve(self.factor, np.eye(len(self.rest))))

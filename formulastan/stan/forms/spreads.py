@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.arrays import Array
-from formulastan.terms.group import GroupBlock
+from formulastan.terms.block import GroupBlock
 
 # Log ratios to the current estimate: fine nearby, for many groups, and coarse far away.
 GRID = 0.02 * np.sinh(np.linspace(-6.2, 5.6, 41))
@@ -22,9 +22,16 @@ class Spread:
     move: Array  # the last change in log(sd)
 
     @classmethod
-    def initial(cls, block: GroupBlock) -> "Spread":
-        ones = np.ones(block.width)
-        return cls(block.sd.start, np.eye(block.width), ones, block.sd.start, ones, 0 * ones)
+    def initial(cls, sd: Array) -> "Spread":
+        ones = np.ones(len(sd))
+        return cls(sd, np.eye(len(sd)), ones, sd, ones, 0 * ones)
+
+    def log_mass(self, block: GroupBlock) -> float:
+        """What the spreads add to a mode's: their prior, their width and the effects' constant."""
+        log_determinant = np.log(self.sd).sum() + np.linalg.slogdet(self.cor).logabsdet / 2
+        volume = np.log(self.sd * self.log_error).sum()
+        prior = block.log_prior(self.sd[:, None], self.cor)[0]
+        return float(prior + volume - block.size.value * log_determinant)
 
     @property
     def precision(self) -> Array:
@@ -47,9 +54,9 @@ class Spread:
         # No score can outrun what its information allows; rounding would let it.
         fits = np.where(information > 0, score**2 * variance / growth, 0) - np.log(growth)
         log_weights = stride * fits.sum(axis=1) / 2 + GRID + np.log(np.gradient(GRID))
-        for group in block.sd.prior_groups:
-            log_weights[group.positions] += group.log_kernel(candidates[group.positions])
-        bounds = block.sd.bounds
+        for column, own in enumerate(np.eye(block.width, dtype=bool)):
+            log_weights[column] += block.log_prior(np.where(own[:, None], candidates, sd), self.cor)
+        bounds = block.sampled_sd.bounds
         log_weights[(candidates <= bounds.lower) | (candidates >= bounds.upper)] = -np.inf
         weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)

@@ -36,7 +36,7 @@ def stabilized(sd: Parameter, spread: Spread) -> Stabilized:
 
 
 def stabilize_spreads(plan: Plan, approximation: Approximation) -> Plan:
-    sds = [effects.block.sd for effects in approximation.effects]
+    sds = [effects.block.sampled_sd for effects in approximation.effects]
     pieces: dict[Any, Any] = {
         sd: stabilized(sd, spread)
         for sd, spread in zip(sds, approximation.spreads, strict=True)
@@ -45,9 +45,9 @@ def stabilize_spreads(plan: Plan, approximation: Approximation) -> Plan:
     if not pieces:
         raise Declined("no group spread is free to take any positive value")
     for block in (effects.block for effects in approximation.effects):
-        if block.cor:  # many levels pin it down, and the warm-up would take long to find that out
+        if cor := block.sampled_cor:  # many levels pin it down, which the warm-up is slow to find
             variance = min(1, CORRELATION_VARIANCE / block.size.value)
-            pieces[block.cor] = ParameterPiece(block.cor, True, variance=variance)
+            pieces[cor] = ParameterPiece(cor, True, variance=variance)
     return plan.using(
         "Stabilized spreads: sampled on a scale where they are nearly normal.", pieces
     )

@@ -17,7 +17,7 @@ from formulastan.stan.forms.approximation import Approximation
 from formulastan.stan.forms.conditional import conditional_effects, level_chunks
 from formulastan.stan.forms.precision import dense, level_positions, positive_part, times_by_level
 from formulastan.stan.plan import Declined, Piece, Plan, Reader, by_label
-from formulastan.terms.group import GroupBlock
+from formulastan.terms.block import GroupBlock
 
 TRUSTED_VARIANCE = 0.4  # of a level's predictor, on a log or probability link
 LEAST_MEAN_TRUST = 0.8  # below it, the usual steps often diverge
@@ -45,15 +45,16 @@ class Standardized(Piece):
         for weights, link in self.bases.items():
             score -= link @ draws[weights].reshape(weights.count, -1)
         for other, link in self.links.items():
-            score -= link @ draws[other.effects].reshape(link.shape[1], -1)
-        score, root = score.reshape(z.shape), block.root(draws)
+            score -= link @ other.centered(draws[other.effects]).reshape(link.shape[1], -1)
+        score, root = score.reshape(z.shape), block.sampled_root(draws)
         information = np.moveaxis(self.information, 0, -1)[..., None]
         effects = np.empty_like(z)
         for part in level_chunks(*z.shape[1:]):
             effects[:, part] = conditional_effects(
                 z[:, part], root, information[:, :, part], score[:, part]
             )
-        return {block.effects: effects if self.rotation is None else self.rotation @ effects}
+        effects = effects if self.rotation is None else self.rotation @ effects
+        return {block.effects: block.uncentered(effects)}
 
 
 def standardize(plan: Plan, approximation: Approximation) -> Plan:

@@ -27,16 +27,19 @@ class Whitening(Piece):
 
 def whiten(plan: Plan, approximation: Approximation) -> Plan:
     coordinates = approximation.coordinates
-    mode = approximation.mode[: coordinates.whitened_size]
+    count = coordinates.whitened_size
+    mode, root = approximation.mode[:count], approximation.root
+    if is_conditioned := np.count_nonzero(approximation.conditioning) > coordinates.size:
+        mode, root = (approximation.conditioning[:count, :count] @ each for each in (mode, root))
     pieces: dict[Any, Piece] = {
         p: ParameterPiece(p, is_declared=False) for p in coordinates.whitened
     }
-    whitening = Whitening(coordinates.whitened, mode, approximation.root)
+    whitening = Whitening(coordinates.whitened, mode, root)
     return replace(plan, pieces={"whitening": whitening} | plan.pieces).using(
         "Whitened coefficients: sampled as `raw`, which is nearly standard normal.",
         pieces,
         is_standardized=True,
-        significant_figures=figures_needed(approximation),
+        significant_figures=17 if is_conditioned else figures_needed(approximation),
     )
 
 

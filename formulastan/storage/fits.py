@@ -1,10 +1,12 @@
 """A fit as one netCDF file, which ArviZ also opens. It holds numbers and text, and no code.
 
 Beside ArviZ's groups, the group `formulastan` has the used columns as variables and everything
-else as JSON in its `manifest` attribute. Loading builds the model again from those, with the
-learned transforms and default priors as they were.
+else as JSON in its `manifest` attribute. Loading builds the model again from those, with all that
+was decided from the data as it was. After the netCDF comes a checksum of it, which is verified
+before anything is parsed.
 """
 
+import hashlib
 import io
 import json
 import os
@@ -24,14 +26,17 @@ from formulastan.fitting.sampling import Run
 from formulastan.parameters import Parameter
 from formulastan.posterior.diagnostics import Diagnostics
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.labelled import SAMPLE_DIMENSIONS, datasets, variable_name
+from formulastan.posterior.labelled import SAMPLE_DIMENSIONS, datasets, storable, variable_name
 from formulastan.report.text import priors_table
 from formulastan.spec.build import Options, build_spec
 from formulastan.spec.formulas import names_in
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.storage.columns import packed, unpacked
+from formulastan.storage.migrations import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
 GROUP = "formulastan"
+CHECKSUM_MARK = b"\nformulastan sha256 "
+CHECKSUM_BYTES = len(CHECKSUM_MARK) + 64
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         "manifest": json.dumps(
             manifest, default=lambda v: v.item() if isinstance(v, np.generic) else str(v)
         ),
-        "stan_code": run.code,
+        "stan_code": storable(run.code),
     }
     content = io.BytesIO()
     groups = datasets(posterior) | {GROUP: xr.Dataset(arrays, attrs=attributes)}
@@ -98,6 +103,7 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
             # Through Python's own file, as HDF5 can crash the process when a write fails.
             with partial.open("wb") as file:
                 file.write(content.getbuffer())
+                file.write(checksum(content.getbuffer()))
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)
@@ -107,29 +113,8 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         ) from None
 
 
-def packed(column: pd.Series, arrays: dict[str, Any]) -> dict[str, Any]:
-    """Numbers go into `arrays`; what is needed to read them back is returned."""
-    about: dict[str, Any] = {"variable": f"column_{len(arrays)}"}
-    values: Any = column.to_numpy()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        about |= {"categories": column.cat.categories.tolist(), "ordered": column.cat.ordered}
-        values = column.cat.codes.to_numpy()
-    elif values.dtype.kind == "M":
-        about["dates"], values = str(values.dtype), values.view(np.int64)
-    elif values.dtype.kind not in "biuf":
-        values, distinct = pd.factorize(values, use_na_sentinel=False)
-        about["text"] = distinct.tolist()
-    arrays[about["variable"]] = ("row", values)
-    return about
-
-
-def unpacked(about: dict[str, Any], arrays: Any) -> Any:
-    values = arrays[about["variable"]]
-    if "categories" in about:
-        return pd.Categorical.from_codes(values, about["categories"], about["ordered"])
-    if "text" in about:
-        return pd.Series(about["text"], dtype=object).to_numpy()[values]
-    return values.astype(np.dtype(about["dates"])) if "dates" in about else values
+def checksum(content: memoryview) -> bytes:
+    return CHECKSUM_MARK + hashlib.sha256(content).hexdigest().encode()
 
 
 @dataclass(frozen=True)
@@ -138,7 +123,7 @@ class Group:
     arrays: dict[str, Any]
 
 
-def read_groups(path: Path) -> dict[str, Group]:
+def read_groups(content: bytes) -> dict[str, Group]:
     """Through h5py alone, as xarray takes milliseconds for each variable."""
     import h5py
 
@@ -146,7 +131,7 @@ def read_groups(path: Path) -> dict[str, Group]:
         return dataset[()].astype(bool) if dataset.attrs.get("dtype") == "bool" else dataset[()]
 
     # From memory, as HDF5 would lock the file, which some network disks refuse.
-    with h5py.File(io.BytesIO(path.read_bytes())) as file:
+    with h5py.File(io.BytesIO(content)) as file:
         return {
             name: Group(dict(group.attrs), {key: values(each) for key, each in group.items()})
             for name, group in file.items()
@@ -158,29 +143,44 @@ def load(path: str | os.PathLike[str]) -> Saved:
     if not Path(path).is_file():
         raise DataError(f"There is no file {path}. Check the path.")
     try:
-        groups = read_groups(Path(path))
+        content = Path(path).read_bytes()
+        has_checksum = content[-CHECKSUM_BYTES:].startswith(CHECKSUM_MARK)
+        if has_checksum and not content.endswith(checksum(memoryview(content)[:-CHECKSUM_BYTES])):
+            raise ValueError("its checksum does not match")
+        groups = read_groups(content)
     except Exception as error:  # HDF5 reports damage in many ways
         raise DataError(
             f"{path} is not a saved fit, or is cut short or damaged ({error})."
         ) from None
     if GROUP not in groups or "format_version" not in groups[GROUP].attributes:
         raise DataError(f"{path} is a netCDF file, but Fit.save did not write it. Try ArviZ on it.")
-    if (found := np.ravel(groups[GROUP].attributes["format_version"])[0]) != FORMAT_VERSION:
+    if (found := np.ravel(groups[GROUP].attributes["format_version"])[0]) not in range(
+        1, FORMAT_VERSION + 1
+    ):
         raise DataError(
             f"{path} has format version {found}, and this formulastan reads up to "
             f"{FORMAT_VERSION}. Upgrade formulastan."
         )
+    if found > 1 and not has_checksum:
+        raise DataError(
+            f"{path} is cut short, damaged, or was rewritten by another program: its checksum is "
+            "missing. Use another copy, or refit."
+        )
     try:
-        return restored(groups)
+        return restored(groups, int(found))
     except (FormulaStanError, LookupError, ValueError, TypeError, AttributeError) as error:
         raise DataError(f"{path} is damaged: {error!r}. Use another copy, or refit.") from None
 
 
-def restored(groups: dict[str, Group]) -> Saved:
+def restored(groups: dict[str, Group], format_version: int) -> Saved:
     own, attributes = groups[GROUP].arrays, groups[GROUP].attributes
-    manifest = json.loads(attributes["manifest"])
+    manifest = migrated(json.loads(attributes["manifest"]), format_version)
     levels = [unpacked(about, own) for about in manifest["index"]]
-    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+    index = (
+        pd.MultiIndex.from_arrays(levels)
+        if len(levels) > 1
+        else pd.Index(levels[0], tupleize_cols=False)
+    )
     columns = {name: unpacked(about, own) for name, about in manifest["columns"].items()}
     frame = pd.DataFrame(columns).set_axis(index.set_names(manifest["index_names"]))
     matrices = {
@@ -199,9 +199,8 @@ def restored(groups: dict[str, Group]) -> Saved:
         spec, draws, chains, int(manifest["seed"]), statistics, manifest["algorithm"]
     )
     found = manifest["diagnostics"]
-    diagnostics = Diagnostics(**found | {"problems": tuple(found["problems"])})
-    engine = manifest.get("engine") or manifest["settings"]["engine"]
-    run = Run(posterior, diagnostics, attributes["stan_code"], engine, manifest["edit"])
+    diagnostics = Diagnostics(**found | {key: tuple(found[key]) for key in ("problems", "swayed")})
+    run = Run(posterior, diagnostics, attributes["stan_code"], manifest["engine"], manifest["edit"])
     return Saved(formula, options, manifest["settings"], run)
 
 

@@ -1,0 +1,33 @@
+"""Each step takes a manifest to the next format version, and keeps what the fit meant."""
+
+from collections.abc import Callable
+from typing import Any
+
+from formulastan.spec.defaults import PLAIN_SCALES
+from formulastan.terms.autoregression import TIME_STEP
+
+Manifest = dict[str, Any]
+
+
+def from_version_1(manifest: Manifest) -> Manifest:
+    """It took for granted what is now decided from the data, and stored.
+
+    Its default priors are stored, with those of group effects at zero. A curve with no
+    refinements has the basis that it had.
+    """
+    decided = {PLAIN_SCALES: True, TIME_STEP: {"size": 1.0, "unit": "number", "is_regular": True}}
+    return manifest | {
+        "learned": manifest["learned"] | decided,
+        "engine": manifest["settings"]["engine"],
+        "diagnostics": manifest["diagnostics"] | {"swayed": []},
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Manifest], Manifest]] = {1: from_version_1}
+FORMAT_VERSION = max(MIGRATIONS) + 1
+
+
+def migrated(manifest: Manifest, version: int) -> Manifest:
+    for step in range(version, FORMAT_VERSION):
+        manifest = MIGRATIONS[step](manifest)
+    return manifest

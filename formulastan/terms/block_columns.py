@@ -1,0 +1,108 @@
+"""Adds a group term's columns to its block: their priors, and where they are sampled."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from scipy import linalg
+
+from formulastan.arrays import Array
+from formulastan.design.centering import centering_of, margins_of
+from formulastan.design.matrix import Coding
+from formulastan.priors.distributions import POSITIVE
+from formulastan.priors.prior import Prior
+from formulastan.priors.scales import ColumnScales, heavy_tailed
+from formulastan.terms.base import Context
+from formulastan.terms.block import Column, GroupBlock
+
+FAR_FROM_ZERO = 5  # a column's root mean square over its standard deviation
+
+
+def add_columns(block: GroupBlock, coding: Coding, intercept: bool, context: Context) -> range:
+    """Returns their positions in the block."""
+    terms = {"Intercept": "Intercept"} if intercept else {}
+    terms |= coding.columns
+    labels, group, first = list(map(context.label, terms)), block.grouping.label, block.width
+    slopes = coding.encode(context.table)
+    matrix = np.hstack([np.ones((len(slopes), int(intercept))), slopes])
+    margins = margins_of(coding, intercept) & block.may_correlate
+    is_shifted = np.asarray(margins.any(axis=1))
+    at_zero = at_means = context.scales(matrix, False)
+    centering = np.eye(len(terms))
+    if is_shifted.any():
+        key = f"centering of {', '.join(labels)}|{group}"
+        centering = context.table.learn(key, lambda: centering_of(matrix, margins, context.weights))
+        at_means = context.scales(matrix @ np.linalg.inv(centering), False)
+
+    keys = [sd_keys(name, term, group, context) for name, term in terms.items()]
+    priors = sd_priors(block, keys, is_shifted, at_zero, at_means, context)
+    has_priors_at_means = any(prior.at_means for prior in priors)
+    if block.may_correlate and first + len(terms) > 1:
+        choose_cor_prior(block, has_priors_at_means, context)
+    if not has_priors_at_means and not is_worth_centering(block, priors, at_zero, at_means):
+        centering, is_shifted, at_means = np.eye(len(terms)), is_shifted & False, at_zero
+
+    block.centering = linalg.block_diag(block.centering, centering) if first else centering
+    typical, typical_at_zero = (
+        context.anchor.spread / each.spreads for each in (at_means, at_zero)
+    )
+    block.columns += map(Column, labels, priors, typical, typical_at_zero, is_shifted.tolist())
+    for label, own in zip(labels, keys, strict=True):
+        context.priors.refuse(f"{label}|{group}", f"Give one to its spread, {own[0]!r}.")
+    whole = f"{context.prefix}cor"
+    for label in block.cor_labels if block.cor_prior else ():
+        reason = f"The whole matrix has one, under {whole!r} or {f'{whole}({group})'!r}."
+        context.priors.refuse(label, reason)
+    return range(first, block.width)
+
+
+def sd_keys(name: str, term: str, group: str, context: Context) -> list[str]:
+    own = [f"sd({key}|{group})" for key in context.keys(name, term)]
+    return [*own, f"{context.prefix}sd({group})"]
+
+
+def cor_keys(block: GroupBlock, context: Context) -> tuple[list[str], list[str]]:
+    """Those that name the factor, and the classes."""
+    whole = f"{context.prefix}cor"
+    return [f"{whole}({block.grouping.label})"], [whole, *["cor"] * bool(block.width)]
+
+
+def sd_priors(
+    block: GroupBlock,
+    keys: list[list[str]],
+    is_shifted: Array,
+    at_zero: ColumnScales,
+    at_means: ColumnScales,
+    context: Context,
+) -> list[Prior]:
+    """A prior of the user's is about what is reported. Beside it, the defaults must be so too."""
+    book, classes = context.priors, [f"{context.prefix}sd"]
+    given = [book.given_for(own, classes) for own in compress(keys, is_shifted)]
+    if given:
+        given.append(book.given_for(*cor_keys(block, context)))
+    is_moved = is_shifted & (not any(given) and not (block.is_linked and book.has_given("cor")))
+    scales = at_means if is_moved.any() else at_zero
+    widths = context.anchor.sd_width * context.anchor.spread / scales.units
+    widths *= np.hypot(1, scales.skew * is_moved)
+    widths *= 1 if scales.inflation is None else scales.inflation
+    return [
+        book.choose(own, classes, heavy_tailed(width, at_means=moved), POSITIVE)
+        for own, width, moved in zip(keys, widths, is_moved.tolist(), strict=True)
+    ]
+
+
+def choose_cor_prior(block: GroupBlock, at_means: bool, context: Context) -> None:
+    at_means = at_means or any(column.prior.at_means for column in block.columns)
+    default = Prior.of("lkj", 2)
+    chosen = context.priors.choose(*cor_keys(block, context), default, applies_to="correlation")
+    if block.cor_prior is None or block.cor_prior.key is None:
+        block.cor_prior = replace(chosen, at_means=at_means)
+
+
+def is_worth_centering(
+    block: GroupBlock, priors: list[Prior], at_zero: ColumnScales, at_means: ColumnScales
+) -> bool:
+    """With priors at zero, only if that is far from the data and they set no bounds there."""
+    is_far = np.any(at_zero.spreads > FAR_FROM_ZERO * at_means.spreads)
+    has_lkj = block.cor_prior is not None and not block.cor_prior.is_flat
+    return bool(is_far and has_lkj and all(prior.bounds == POSITIVE for prior in priors))
