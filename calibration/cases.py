@@ -43,6 +43,7 @@ class Case:
     predictors: Change | None = None  # draws those that the model itself describes
     observe: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # hides what censoring hides
     is_serial: bool = False  # the held-out rows continue the fitted ones
+    defaults: str = ""  # the pattern of keys whose default stays, as it ignores the response
     dropped: str | None = None  # a line to take out of the program, which must then fail
 
 
@@ -96,6 +97,8 @@ FORMS = {
     "integrated and crossed": Case("y ~ x + (1|g) + (1|h)"),
     "standardized intercepts": Case("count ~ x + offset(log(w)) + (1|g)", "poisson"),
     "standardized slopes": Case("hit ~ x + (x|g)", "bernoulli"),
+    "slopes at the means": Case("hit ~ x + (I(x + 8)|g)", "bernoulli", defaults=r"(sd|cor)\(.*"),
+    "slopes with priors far off": Case("y ~ x + (I(x + 8)|g)"),
     "standardized and nested": Case("count | trials(n) ~ x + (1|site/g)", "binomial"),
     "collapsed rows": Case("hit ~ flag", "bernoulli", 200, options={"link": "probit"}),
     "glm density": Case("count ~ x", "poisson"),
@@ -109,6 +112,7 @@ FAMILIES = {
     "quantile": Case("y ~ x; quantile = 0.75", "asym_laplace"),
     "circular": Case("y ~ x", "von_mises"),
     "censored": Case("y | cens(censored) ~ x", "weibull", observe=censored),
+    "censored by a series": Case("y | cens(censored) ~ x", "gamma", observe=censored),
     "truncated": Case("y | trunc(lb = 0) ~ x"),
     "known errors": Case("y | se(w / 2) ~ 1 + (1|g)", rows=GROUPS),
     "overdispersed counts": Case("count ~ x", "negbinomial"),
@@ -131,6 +135,7 @@ TERMS = {
     "multiple membership": Case("y ~ 1 + (1|mm(g, other))"),
     "related groups": Case("y ~ 1 + (1|gr(g, cov = A))", options={"data2": {"A": RELATED}}),
     "autoregression": Case("y ~ x + ar(time, g)", is_serial=True),
+    "irregular times": Case("y ~ x + ar(time + time^2 / 3, g)", is_serial=True),
     "non-linear": Case(
         "y ~ top * w / (half + w); top + half ~ 1",
         priors={"top_Intercept": "normal(4, 1)", "half_Intercept": "lognormal(0, 0.4)"},

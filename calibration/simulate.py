@@ -65,7 +65,9 @@ def drawn_world(case: Case, rng: np.random.Generator) -> tuple[Any, fs.Model, pd
     """The truth, a model of data drawn from it, and held-out rows drawn from it too."""
     rows = rows_for(case, rng)
     keys = model_of(case, rows, case.priors).priors.query("default")["key"]
-    priors = {key: prior_for(key) for key in keys} | case.priors
+    priors = {
+        key: prior_for(key) for key in keys if not re.fullmatch(case.defaults, key)
+    } | case.priors
     while True:
         seed = new_seed(rng)
         source = model_of(case, rows, priors)

@@ -11,6 +11,7 @@ import pytest
 
 import formulastan as fs
 from formulastan.engines.build import Builder
+from formulastan.engines.executable import numbers_of
 from formulastan.engines.job import Job, Sampler
 from formulastan.engines.run import run
 from formulastan.engines.toolchain import find_toolchain
@@ -81,6 +82,13 @@ def test_nothing_of_cmdstanpys_leaks(variables):
     fit_line()
     printed = python(LEAKS, cwd=ROOT, env=os.environ | variables).communicate(timeout=120)
     assert printed == ("", "INFO:cmdstanpy:the user's own\n")
+
+
+def test_rows_of_output_are_read_exactly():
+    values = np.random.default_rng(0).normal(size=(3, 50)) * np.logspace(-310, 300, 50)
+    values[1, :4], values[2, :2] = [np.inf, -np.inf, np.nan, 7], [0, 1e22]
+    lines = [",".join(f"{value:.17g}" for value in row).encode() + b"\r\n" for row in values]
+    np.testing.assert_array_equal(numbers_of(lines), values)
 
 
 def test_a_temporary_folder_with_a_comma_and_a_quote(tmp_path, monkeypatch):

@@ -215,6 +215,16 @@ def test_tails_of_counts_are_sums_of_their_probabilities(count, mean):
             assert log_beta_below(*arguments) == pytest.approx(expected, rel=1e-9, abs=1e-9)
 
 
+def test_tails_end_and_are_never_undefined_at_absurd_values():
+    """A search for the mode passes through such values."""
+    sizes = 10.0 ** np.array([-300, -30, -3, 0, 0.1, 3, 30, 300])
+    a, b = np.meshgrid(sizes, sizes)
+    with np.errstate(all="ignore"):
+        found = [log_gamma_tail(a, b, is_upper) for is_upper in (False, True)]
+        found += [log_beta_below(odds, a[1:-1, 1:-1], b[1:-1, 1:-1]) for odds in (-700, -1, 40)]
+    assert all(np.all(each <= 1e-12) for each in found)
+
+
 def test_a_students_far_tail_is_the_integral_of_its_density():
     family, theta = FAMILIES["student"](LINKS["identity"]), {"mu": 0, "sigma": 1, "nu": 2000.0}
     top = stats.t.logpdf(-70, 2000)

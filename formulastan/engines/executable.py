@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from cmdstanpy import CmdStanModel
 from cmdstanpy.utils import get_logger, stancsv
 
@@ -46,7 +47,13 @@ class Executable(CmdStanModel):
 
 
 def numbers_of(lines: list[bytes]) -> Array:
-    return np.loadtxt(lines, delimiter=",", ndmin=2) if lines else np.empty((0, 0))
+    """As JSON, a row is read several times sooner, unless it holds `inf` or `nan`."""
+    table = np.empty((len(lines), lines[0].count(b",") + 1 if lines else 0))
+    for row, line in enumerate(lines):
+        table[row] = (
+            list(map(float, line.split(b","))) if b"n" in line else orjson.loads(b"[%b]" % line)
+        )
+    return table
 
 
 @shared_among_threads

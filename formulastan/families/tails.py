@@ -1,9 +1,8 @@
 """The incomplete gamma and beta functions, on the log scale.
 
-SciPy's serve until they underflow. Beyond that, these use the expansions that Stan uses throughout.
+SciPy's serve until they underflow. Beyond that, continued fractions converge in a few terms.
 """
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from formulastan.template_files import function_file
 
 SMALLEST_TRUSTED = 1e-200  # nearer to underflow, SciPy's values lose digits
 TOLERANCE = 1e-14
+MOST_TERMS = 100  # this far out in a tail, about ten are enough
 ROUNDS_NEAR_ONE = 7  # log odds beyond which x has lost three digits of 1 - x
 
 
@@ -23,7 +23,7 @@ def continued_fraction(first: Array, parts: Callable[[int], tuple[Array, Array]]
     """first + above(1) / (below(1) + above(2) / (below(2) + ...)), by Lentz's method."""
     fraction, c, d = first, first, np.zeros_like(first)
     is_open = np.ones(first.shape, bool)
-    for above, below in map(parts, itertools.count(1)):
+    for above, below in map(parts, range(1, MOST_TERMS)):
         c, d = below + above / c, 1 / (below + above * d)
         fraction = fraction * c * d
         is_open &= np.abs(c * d - 1) > TOLERANCE
@@ -33,10 +33,12 @@ def continued_fraction(first: Array, parts: Callable[[int], tuple[Array, Array]]
 
 
 @np.errstate(all="ignore")
-def logarithm(probability: Array, far_out: Callable[..., Array], *arguments: Any) -> Array:
-    """Its log, or where it is too small to trust, `far_out` of the arguments there."""
+def logarithm(
+    probability: Array, is_tail: Any, far_out: Callable[..., Array], *arguments: Any
+) -> Array:
+    """Its log, or where it is a tail's and too small to trust, `far_out` of the arguments there."""
     result = np.array(np.log(probability))
-    if (is_tiny := probability < SMALLEST_TRUSTED).any():
+    if (is_tiny := (probability < SMALLEST_TRUSTED) & is_tail).any():
         found = far_out(*(np.broadcast_to(each, result.shape)[is_tiny] for each in arguments))
         result[is_tiny] = np.where(np.isnan(found), -np.inf, found)  # at the support's very end
     return result
@@ -47,7 +49,8 @@ def log_gamma_front(a: Array, z: Array) -> Array:
 
 
 def far_below_gamma(a: Array, z: Array) -> Array:
-    return np.asarray(log_gamma_front(a, z) + np.log(special.hyp1f1(1, a + 1, z) / a))
+    fraction = continued_fraction(a - z, lambda m: (m * z, a - z + m))
+    return np.asarray(log_gamma_front(a, z) - np.log(fraction))
 
 
 def far_above_gamma(a: Array, z: Array) -> Array:
@@ -57,8 +60,8 @@ def far_above_gamma(a: Array, z: Array) -> Array:
 
 def gamma_tail(a: Array, z: Array, is_upper: bool) -> Array:
     if is_upper:
-        return logarithm(special.gammaincc(a, z), far_above_gamma, a, z)
-    return logarithm(special.gammainc(a, z), far_below_gamma, a, z)
+        return logarithm(special.gammaincc(a, z), z > a + 1, far_above_gamma, a, z)
+    return logarithm(special.gammainc(a, z), z < a, far_below_gamma, a, z)
 
 
 def far_below_beta(log_odds: Array, a: Array, b: Array) -> Array:
@@ -81,7 +84,9 @@ def beta_below(log_odds: Array, a: Array, b: Array) -> Array:
     if (is_high := log_odds > ROUNDS_NEAR_ONE).any():
         rest = special.expit(-log_odds[is_high])
         probability[is_high] = special.betaincc(b[is_high], a[is_high], rest)
-    return logarithm(probability, far_below_beta, log_odds, a, b)
+    return logarithm(
+        probability, log_odds < np.log((a + 1) / (b + 1)), far_below_beta, log_odds, a, b
+    )
 
 
 # log P(Z <= z), or with is_upper log P(Z > z), for Z ~ gamma(a, 1): (a, z, is_upper).

@@ -7,7 +7,7 @@ real log_beta_short_tail(real log_odds, real a, real b) {
   real c = fraction;
   real d = 0;
   real m = 0;
-  while (abs(c * d - 1) > 1e-14) {
+  while (abs(c * d - 1) > 1e-14 && m < 1e6) {
     m += 1;
     real shared = m * (b - m) * x / (a + 2 * m - 1);
     real above = shared * (m - 1 + a) * (m - 1 + a + b) * x / (a + 2 * m - 1);

@@ -6,7 +6,7 @@ real log_gamma_tail(real a, real z, int is_upper) {
     real term = 1 / a;
     real series = term;
     real n = 0;
-    while (term > 1e-15 * series) {
+    while (term > 1e-15 * series && n < 1e6) {
       n += 1;
       term *= z / (a + n);
       series += term;
@@ -19,7 +19,7 @@ real log_gamma_tail(real a, real z, int is_upper) {
   real c = fraction;
   real d = 0;
   real m = 0;
-  while (abs(c * d - 1) > 1e-14) {
+  while (abs(c * d - 1) > 1e-14 && m < 1e6) {
     m += 1;
     real above = m * (a - m);
     real below = z + 1 - a + 2 * m;

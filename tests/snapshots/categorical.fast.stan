@@ -17,11 +17,11 @@ data {
 
   // Priors
   real Intercept_X_df, Intercept_X_location, Intercept_X_scale;  // 3; 0; 2.5
-  vector[K] b_X_df, b_X_location, b_X_scale;  // 3; 0; 2.688
+  vector[K] b_X_df, b_X_location, b_X_scale;  // 3; 0; 2.151
   real Intercept_Y_df, Intercept_Y_location, Intercept_Y_scale;  // 3; 0; 2.5
-  vector[K] b_Y_df, b_Y_location, b_Y_scale;  // 3; 0; 2.688
+  vector[K] b_Y_df, b_Y_location, b_Y_scale;  // 3; 0; 2.151
   real Intercept_Z_df, Intercept_Z_location, Intercept_Z_scale;  // 3; 0; 2.5
-  vector[K] b_Z_df, b_Z_location, b_Z_scale;  // 3; 0; 2.688
+  vector[K] b_Z_df, b_Z_location, b_Z_scale;  // 3; 0; 2.151
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
@@ -56,13 +56,13 @@ transformed parameters {
 model {
   // student_t(3, 0, 2.5)
   Intercept_X_centered ~ student_t(Intercept_X_df, Intercept_X_location, Intercept_X_scale);
-  b_X ~ student_t(b_X_df, b_X_location, b_X_scale);  // student_t(3, 0, 2.688)
+  b_X ~ student_t(b_X_df, b_X_location, b_X_scale);  // student_t(3, 0, 2.151)
   // student_t(3, 0, 2.5)
   Intercept_Y_centered ~ student_t(Intercept_Y_df, Intercept_Y_location, Intercept_Y_scale);
-  b_Y ~ student_t(b_Y_df, b_Y_location, b_Y_scale);  // student_t(3, 0, 2.688)
+  b_Y ~ student_t(b_Y_df, b_Y_location, b_Y_scale);  // student_t(3, 0, 2.151)
   // student_t(3, 0, 2.5)
   Intercept_Z_centered ~ student_t(Intercept_Z_df, Intercept_Z_location, Intercept_Z_scale);
-  b_Z ~ student_t(b_Z_df, b_Z_location, b_Z_scale);  // student_t(3, 0, 2.688)
+  b_Z ~ student_t(b_Z_df, b_Z_location, b_Z_scale);  // student_t(3, 0, 2.151)
 
   rank ~ categorical_logit_glm(X_centered,
       [0, Intercept_X_centered, Intercept_Y_centered, Intercept_Z_centered]',

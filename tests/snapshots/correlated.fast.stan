@@ -52,7 +52,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.838; 4.845
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 5.21
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 4.168
   // 3; 0; 1.938, 2.084
   vector[2] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
   real L_g_centered_eta;  // 2
@@ -95,7 +95,7 @@ model {
   target += log(sigma);  // Jacobian
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 5.21)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 4.168)
   // Jacobian
   target += stabilized_log_slope(sd_g_centered_raw, sd_g_centered_raw_scale,
       sd_g_centered_raw_center);

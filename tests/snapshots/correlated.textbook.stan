@@ -31,7 +31,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.838; 4.845
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 5.21
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 4.168
   // 3; 0; 1.938, 2.084
   vector[2] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
   real L_g_centered_eta;  // 2
@@ -64,7 +64,7 @@ transformed parameters {
 model {
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 5.21)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 4.168)
   // student_t(3, 0, 1.938), student_t(3, 0, 2.084)
   sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
   L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
@@ -77,12 +77,10 @@ model {
   y ~ normal(mu, sigma);
 }
 generated quantities {
-  // at zero, as reported
-  vector[2] sd_g =
-      sqrt(rows_dot_self(uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
-  matrix[2,
-      2] cor_g = tcrossprod(diag_pre_multiply(inv(sd_g),
-        uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
+  // The effects' covariance where the predictors are zero, as it is reported.
+  matrix[2, 2] cov_g = tcrossprod(uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered));
+  vector[2] sd_g = sqrt(diagonal(cov_g));
+  matrix[2, 2] cor_g = quad_form_diag(cov_g, inv(sd_g));
 
   vector[N_new] mu_new;
   vector[N_new] y_pred;

@@ -98,7 +98,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.107; 2.5
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.151
   // 3; 0; 2.5, 2.731, 3.459
   vector[3] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
   real L_g_centered_eta;  // 2
@@ -137,7 +137,7 @@ transformed parameters {
 model {
   // student_t(3, 1.107, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
   // Jacobian
   target += stabilized_log_slope(sd_g_centered_raw, sd_g_centered_raw_scale,
       sd_g_centered_raw_center);

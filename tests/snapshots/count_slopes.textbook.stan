@@ -32,7 +32,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.107; 2.5
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.151
   // 3; 0; 2.5, 2.731, 3.459
   vector[3] sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale;
   real L_g_centered_eta;  // 2
@@ -64,7 +64,7 @@ transformed parameters {
 model {
   // student_t(3, 1.107, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
   // student_t(3, 0, 2.5), student_t(3, 0, 2.731) and 1 more
   sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
   L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
@@ -77,12 +77,10 @@ model {
   count ~ poisson_log(log_mu);
 }
 generated quantities {
-  // at zero, as reported
-  vector[3] sd_g =
-      sqrt(rows_dot_self(uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
-  matrix[3,
-      3] cor_g = tcrossprod(diag_pre_multiply(inv(sd_g),
-        uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered)));
+  // The effects' covariance where the predictors are zero, as it is reported.
+  matrix[3, 3] cov_g = tcrossprod(uncenter_g * diag_pre_multiply(sd_g_centered, L_g_centered));
+  vector[3] sd_g = sqrt(diagonal(cov_g));
+  matrix[3, 3] cor_g = quad_form_diag(cov_g, inv(sd_g));
 
   vector[N_new] log_mu_new;
   array[N_new] int count_pred;

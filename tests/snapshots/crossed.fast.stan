@@ -56,7 +56,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.838; 4.845
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 5.21
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 4.168
   real sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 1.938
   real sd_h_df, sd_h_location, sd_h_scale;  // 3; 0; 1.938
   real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
@@ -118,7 +118,7 @@ model {
   target += log(sigma);  // Jacobian
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 5.21)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 4.168)
   target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);  // Jacobian
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 1.938)
   target += stabilized_log_slope(sd_h_raw, sd_h_raw_scale, sd_h_raw_center);  // Jacobian

@@ -31,7 +31,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.838; 4.845
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 5.21
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 4.168
   real sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 1.938
   real sd_h_df, sd_h_location, sd_h_scale;  // 3; 0; 1.938
   real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
@@ -66,7 +66,7 @@ transformed parameters {
 model {
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 5.21)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 4.168)
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 1.938)
   sd_h ~ student_t(sd_h_df, sd_h_location, sd_h_scale);  // student_t(3, 0, 1.938)
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)

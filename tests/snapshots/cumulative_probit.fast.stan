@@ -54,7 +54,7 @@ data {
 
   // Priors
   vector[K_threshold] threshold_df, threshold_location, threshold_scale;  // 3; 0; 2.5
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.151
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
@@ -77,7 +77,7 @@ model {
   target += increasing_log_slope(threshold_centered);  // Jacobian
   // student_t(3, 0, 2.5)
   threshold_centered ~ student_t(threshold_df, threshold_location, threshold_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
 
   vector[N] eta = X * b;
   for (n in 1:N) {

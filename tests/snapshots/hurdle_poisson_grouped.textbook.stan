@@ -57,9 +57,9 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 1.185; 2.5
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.151
   real Intercept_hu_df, Intercept_hu_location, Intercept_hu_scale;  // 3; 0; 2.5
-  vector[K_hu] b_hu_df, b_hu_location, b_hu_scale;  // 3; 0; 3.405
+  vector[K_hu] b_hu_df, b_hu_location, b_hu_scale;  // 3; 0; 2.724
   real sd_g_df, sd_g_location, sd_g_scale;  // 3; 0; 2.5
 
   // Rows to predict
@@ -91,10 +91,10 @@ transformed parameters {
 model {
   // student_t(3, 1.185, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
   // student_t(3, 0, 2.5)
   Intercept_hu_centered ~ student_t(Intercept_hu_df, Intercept_hu_location, Intercept_hu_scale);
-  b_hu ~ student_t(b_hu_df, b_hu_location, b_hu_scale);  // student_t(3, 0, 3.405)
+  b_hu ~ student_t(b_hu_df, b_hu_location, b_hu_scale);  // student_t(3, 0, 2.724)
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 2.5)
   z_g ~ std_normal();
 

@@ -21,7 +21,7 @@ data {
   vector[b_double_exponential_count] b_double_exponential_location, b_double_exponential_scale;
   int b_student_t_count;
   array[b_student_t_count] int b_student_t;  // f[lo], f[mid]
-  // 3; 0; 13.2, 12.43
+  // 3; 0; 10.56, 9.947
   vector[b_student_t_count] b_student_t_df, b_student_t_location, b_student_t_scale;
   real sigma_df, sigma_location, sigma_scale;  // 3; 0; 1.938
 
@@ -47,7 +47,7 @@ model {
   // double_exponential(0, 1)
   b[b_double_exponential] ~ double_exponential(b_double_exponential_location,
       b_double_exponential_scale);
-  // student_t(3, 0, 13.2), student_t(3, 0, 12.43)
+  // student_t(3, 0, 10.56), student_t(3, 0, 9.947)
   b[b_student_t] ~ student_t(b_student_t_df, b_student_t_location, b_student_t_scale);
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
 

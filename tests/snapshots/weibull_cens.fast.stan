@@ -54,7 +54,7 @@ data {
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.9309; 2.5
-  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.688
+  vector[K] b_df, b_location, b_scale;  // 3; 0; 2.151
   real shape_location, shape_scale;  // 0.4055; 1.5
 
   // Computed beforehand
@@ -83,7 +83,7 @@ model {
   target += log(shape);  // Jacobian
   // student_t(3, 0.9309, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
-  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.688)
+  b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
   shape ~ lognormal(shape_location, shape_scale);  // lognormal(0.4055, 1.5)
 
   vector[N] log_mu = Intercept_centered + X_centered * b;
