@@ -49,6 +49,19 @@ def test_fast_equals_textbook(name):
     assert discrepancy(spec, fast_plan(spec, spec.rows)) < 1e-5
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in catalogue.CASES if "all terms" in name or " " not in name]
+)
+def test_the_fast_programs_gradient_is_that_of_its_density(name):
+    """It reaches the fused densities, and tails as they combine into intervals."""
+    spec = catalogue.model(name)._spec
+    side = StanSide(fast_plan(spec, spec.rows))
+    (point,) = side.random_points(1)
+    moves = 1e-6 * np.eye(len(point))
+    expected = (side.log_density(point + moves) - side.log_density(point - moves)) / 2e-6
+    np.testing.assert_allclose(side.model.log_prob_grad(point)[1], expected, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (x|g)", "y ~ x + (1|g) + (1|h)"])
 def test_a_response_near_ten_billion(formula):
     spec = fs.Model(formula, catalogue.DATA.assign(y=catalogue.DATA.y + 1e10))._spec

@@ -71,6 +71,7 @@ def test_more_of_those_kinds(content, message, tmp_path):
     [
         'y,note\n1,"two lines,\nof text, here"\n2,b\n3,c\n4,d\n',
         "y,rating\n1,Poor\n4,Average\n5,Good\n2,Average\n",
+        "y,school\n170.1,a\n175.3,b\n172.2,All Saints\n169.4,c\n",
         "y,x\n1,2\n\n2,3\n \n3,4\n4,5\n",
     ],
 )

@@ -11,8 +11,11 @@ import pandas as pd
 import pytest
 
 import formulastan as fs
+from formulastan.design.time_steps import TimeStep
+from formulastan.terms import block_columns, slopes
 from tests.catalogue import DATA
 from tests.helpers import TEST_DATA, short_fit
+from tests.wrong_answers import CASES
 
 SAVED = TEST_DATA / "saved"
 pytestmark = pytest.mark.arviz
@@ -160,6 +163,19 @@ def test_the_index_survives(index, tmp_path):
     short_fit("y ~ x", DATA.set_axis(index)).save(tmp_path / "fit.nc")
     found = fs.load(tmp_path / "fit.nc").predict().index
     pd.testing.assert_index_equal(found, index)
+
+
+@pytest.mark.parametrize("name", ["six cycles", "slopes on a date", "monthly dates"])
+def test_what_the_data_decided_is_kept(name, tmp_path, monkeypatch):
+    case = CASES[name]()
+    (fit := short_fit(case.formula, case.data)).save(tmp_path / "fit.nc")
+    monkeypatch.setattr(TimeStep, "learn", None)
+    monkeypatch.setattr(block_columns, "centering_of", None)
+    monkeypatch.setattr(slopes, "SLOPE_WIDTH", 99)
+    loaded = fs.load(tmp_path / "fit.nc")
+    assert str(loaded) == str(fit)
+    assert loaded.model.stan_code() == fit.model.stan_code()
+    assert loaded.predict(case.data).equals(fit.predict(case.data))
 
 
 def test_levels_that_hdf5_cannot_hold(tmp_path):

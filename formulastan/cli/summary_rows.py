@@ -10,19 +10,25 @@ from formulastan.errors import DataError
 
 TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum):?", re.IGNORECASE)
 SUMMARY_WORD = re.compile(r"\b(?:(?:sub|grand)?totals?|sum|average|avg|mean|overall|all)\b")
+LONGEST_LABEL = 30  # more characters make a remark
 ROUNDING = 0.005  # of a value that shows three figures
+COINCIDENCE = 0.02  # of the column's standard deviation, which rounding must also stay within
 
 
 def check_for_summaries(cells: pd.DataFrame, numbers: list[pd.Series]) -> None:
-    """A last row labelled as a total is one. Elsewhere, the `numbers` must bear the label out."""
+    """A last row labelled as a total is one. Elsewhere, half of `numbers` must bear it out."""
     for _, column in cells.items():
         labels = column.to_numpy(object)
         if len(labels) < 3 or not SUMMARY_WORD.search("\n".join(set(labels)).lower()):
             continue
         is_labelled = column.str.lower().str.contains(SUMMARY_WORD).to_numpy(bool)
+        is_labelled = is_labelled & (column.str.len() <= LONGEST_LABEL).to_numpy(bool)
+        agreeing = sum(
+            sums_up(each.to_numpy(float, na_value=np.nan), is_labelled) for each in numbers
+        )
         if TOTAL.fullmatch(labels[-1]) and np.sum(labels == labels[-1]) == 1:
             row = len(labels) - 1
-        elif any(sums_up(each.to_numpy(float, na_value=np.nan), is_labelled) for each in numbers):
+        elif agreeing and 2 * agreeing >= len(numbers):
             row = int(is_labelled.argmax())
         else:
             continue
@@ -41,12 +47,12 @@ def sums_up(values: Array, is_labelled: Array) -> bool:
     others = np.concatenate(blocks)
     if not len(rows) or len(set(others)) < 2:
         return False
-    overall = summaries(others)
+    overall, spread = summaries(others), others.std()
     for number, value in enumerate(values[rows]):
         before = next((block for block in blocks[number::-1] if len(block)), others)
         candidates = [*summaries(before), *summaries(blocks[number + 1]), *overall]
-        tolerance = 1e-9 if value.is_integer() else ROUNDING
-        if not np.isclose(candidates, value, rtol=tolerance, atol=0).any():
+        rounding = 0 if value.is_integer() else min(ROUNDING * abs(value), COINCIDENCE * spread)
+        if not np.isclose(candidates, value, rtol=1e-9, atol=rounding).any():
             return False
     return True
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from formulastan.cli.cells import ColumnReader
 from formulastan.cli.summary_rows import check_for_summaries
-from formulastan.design.columns import NUMBER_AS_TYPED, near_twins, type_name
+from formulastan.design.columns import NUMBER_AS_TYPED, as_frame, near_twins, type_name
 from formulastan.design.levels import level_label
 from formulastan.errors import DataError, listing, missing_extra
 
@@ -43,7 +43,9 @@ def read_table(
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     try:
         if content.startswith(b"PAR1"):
-            return pd.read_parquet(io.BytesIO(content), dtype_backend="numpy_nullable")
+            from pyarrow import parquet
+
+            return as_frame(parquet.read_table(io.BytesIO(content)))
         if content.startswith(EXCEL_SIGNATURES):
             cells, decimal = excel_cells(content, sheet), decimal or "."
             separator = ","

@@ -11,6 +11,8 @@ from formulastan.design.levels import Levels, as_factor, labels_of, level_label,
 from formulastan.design.values import Site
 from formulastan.errors import suggestion
 
+ANY_FLOAT_LEVELS = "any float is a level"  # learned by fits saved in format version 1
+
 
 def is_text(value: Any) -> bool:
     return isinstance(value, pd.Categorical | str)
@@ -28,7 +30,7 @@ def column_as_factor(site: Site, x: Any) -> pd.Categorical:
         raise site.node.error(f"{site.node} needs one value for each row. Give it a column.")
     if x.dtype.kind == "f":
         site.table.refuse(
-            np.abs(site.finite(x)) >= 2**53,
+            np.abs(site.finite(x)) >= (np.inf if ANY_FLOAT_LEVELS in site.table.learned else 2**53),
             f"{site.node} is too long for a float to keep its digits",
             'Read the column as text or as whole numbers: dtype=str or dtype="Int64".',
         )

@@ -55,10 +55,8 @@ class Builder:
 
     def headers(self) -> Path:
         """A precompiled header serves only the very compiler that made it."""
-        compiler = self.recipe["compile"][0]
-        with tempfile.TemporaryDirectory() as scratch:
-            version = self.run([compiler, "--version"], f"{compiler} failed.", Path(scratch))
-        return cache.entry("headers", cache.key(self.identity, version), self.precompile)
+        name = cache.key(self.identity, self.recipe["version"])
+        return cache.entry("headers", name, self.precompile)
 
     def announce(self, message: str) -> None:
         if self.progress.is_wanted and stanli.is_installed():
@@ -89,13 +87,23 @@ class Builder:
         if self.toolchain.conda_prefix:
             # Its make/local has the absolute path unquoted, which a space would break.
             settings.append("TBB_INC=../../include/")
-        with tempfile.TemporaryDirectory() as name, cache.lock_of(cache.root() / "make"):
+        with (
+            cache.explained_errors(),
+            cache.lock_of(cache.root() / "make"),
+            tempfile.TemporaryDirectory(dir=cache.root()) as name,
+        ):
             (rules := Path(name) / "recipe.mk").write_text(RECIPE)
             command = ["make", "-f", "makefile", "-f", rules, "formulastan_recipe", *settings]
             printed = self.run(command, "CmdStan's makefile failed.", rules.parent)
-        printed = printed.replace(os.sep, "/")  # shlex would take Windows's for escapes
-        lines = [shlex.split(line) for line in printed.splitlines() if line.startswith("RECIPE")]
-        return {step: words for _, step, *words in lines}
+            printed = printed.replace(os.sep, "/")  # shlex would take Windows's for escapes
+            lines = [
+                shlex.split(line) for line in printed.splitlines() if line.startswith("RECIPE")
+            ]
+            recipe = {step: words for _, step, *words in lines}
+            question = [*recipe["compile"], "--version"]
+            return recipe | {
+                "version": [self.run(question, "The C++ compiler failed.", rules.parent)]
+            }
 
     @property
     def compile_command(self) -> list[str]:

@@ -60,8 +60,6 @@ def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
             with contextlib.suppress(OSError):  # a read-only cache still serves what it has
                 (folder / SEAL).touch()
             return folder
-        root().mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
         with lock_of(folder):
             if not is_complete(folder):
                 delete(folder)
@@ -94,6 +92,8 @@ def check_private(folder: Path) -> None:
 @contextlib.contextmanager
 def lock_of(folder: Path, timeout: float = -1) -> Iterator[None]:
     """The system's lock, or where the disk has none, a file that names its holder."""
+    for parent in (root(), folder.parent):
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.ExitStack() as held:
         try:
             held.enter_context(FileLock(f"{folder}.lock", timeout, fallback_to_soft=False))

@@ -30,13 +30,8 @@ from formulastan.stan.render import Program, render
 USUAL_DRAWS = 4000
 HOPELESS_R_HAT = 1.5
 PATHFINDER_PATHS = 4
-REACHES = (
-    1,
-    0.5,
-    0.2,
-    0.05,
-    0.01,
-)  # of the starts: each next one is tried if a start is impossible
+# Shares of the starts' usual distance from the centre. If a start is impossible, the next is tried.
+REACHES = (1, 0.5, 0.2, 0.05, 0.01)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from formulastan.design.factors import ANY_FLOAT_LEVELS
 from formulastan.spec.defaults import PLAIN_SCALES
 from formulastan.terms.autoregression import TIME_STEP
 
@@ -15,7 +16,8 @@ def from_version_1(manifest: Manifest) -> Manifest:
     Its default priors are stored, with those of group effects at zero. A curve with no
     refinements has the basis that it had.
     """
-    decided = {PLAIN_SCALES: True, TIME_STEP: {"size": 1.0, "unit": "number", "is_regular": True}}
+    step = {"size": 1.0, "unit": "number", "is_regular": True}
+    decided = {PLAIN_SCALES: True, ANY_FLOAT_LEVELS: True, TIME_STEP: step}
     return manifest | {
         "learned": manifest["learned"] | decided,
         "engine": manifest["settings"]["engine"],

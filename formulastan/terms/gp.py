@@ -42,7 +42,7 @@ from formulastan.terms.penalized import (
 
 MOST_FUNCTIONS = 2500
 MOST_REFINED = 500  # functions that we choose unasked
-LENGTH_MARGIN = 0.9
+LENGTH_MARGIN = 0.9  # as the fitted length scale may be shorter than a quick fit's
 LEAST_REACH = 1.4  # of the box that we choose, which leaves room to predict
 LENGTH_STARTS = (1, 0.25, 4)  # times the prior's median
 
@@ -134,7 +134,7 @@ class GaussianProcess(Curve):
         return [write.follows(write.text(self.name), f"gaussian_process_{self.kernel}", *arguments)]
 
     def needs_more_functions(self, guesses: Draws) -> bool:
-        """With room for the fitted length scales to be somewhat shorter than these."""
+        """Whether the basis is too coarse for these rough length scales."""
         shortest = min(
             guesses[each][0] / half
             for each, half in zip(self.lengths, self.half_ranges, strict=True)

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from formulastan.cores import single_threaded_blas
-from formulastan.stan.forms.approximation import Approximation, Newton
+from formulastan.stan.forms.approximation import Approximation
 from formulastan.stan.forms.linear import Problem, problem_of, without_opaque_parts
+from formulastan.stan.forms.newton import Newton
 from formulastan.stan.forms.starts import Start, further_starts
 from formulastan.stan.plan import LEAST_SHARE, Declined, Mode, ParameterPiece, Plan
 

@@ -8,7 +8,7 @@ import numpy as np
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
 from formulastan.spec.model_spec import ModelSpec, Rows
-from formulastan.stan.forms.linear import Problem, problem_of
+from formulastan.stan.forms.linear import problem_of
 from formulastan.stan.plan import Mode
 from formulastan.terms.block import GroupBlock
 from formulastan.terms.intercept import Intercept
@@ -97,7 +97,7 @@ def tails_at(spec: ModelSpec, sigma: float) -> Mode:
 
 def scattered_starts(spec: ModelSpec, rows: Rows, rng: np.random.Generator) -> Iterator[Start]:
     """Of many draws of the coefficients from their priors, those that fit best."""
-    problem: Problem = problem_of(spec, rows, checks_size=False)
+    problem = problem_of(spec, rows, checks_size=False)
     own = [
         p.target for p in spec.predictors if p.target in {e.name for e in spec.family.parameters}
     ]
