@@ -98,7 +98,9 @@ FORMS = {
     "standardized intercepts": Case("count ~ x + offset(log(w)) + (1|g)", "poisson"),
     "standardized slopes": Case("hit ~ x + (x|g)", "bernoulli"),
     "slopes at the means": Case("hit ~ x + (I(x + 8)|g)", "bernoulli", defaults=r"(sd|cor)\(.*"),
-    "slopes with priors far off": Case("y ~ x + (I(x + 8)|g)"),
+    "slopes with priors far off": Case(
+        "y ~ x + (I(x + 8)|g)", priors={"sd(Intercept|g)": "lognormal(1.5, 0.4)"}
+    ),
     "standardized and nested": Case("count | trials(n) ~ x + (1|site/g)", "binomial"),
     "collapsed rows": Case("hit ~ flag", "bernoulli", 200, options={"link": "probit"}),
     "glm density": Case("count ~ x", "poisson"),

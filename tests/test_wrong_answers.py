@@ -79,6 +79,14 @@ def test_the_sampler_and_prior_draws_agree_on_where_priors_apply(priors):
         assert stats.kstest(drawn["cor(Intercept,x|h)"], stats.beta(3, 3, -1, 2).cdf).pvalue > 0.001
 
 
+@pytest.mark.parametrize(("prior", "centered"), [("normal(0, 30)", False), ("cauchy(0, 30)", True)])
+def test_a_prior_that_pins_the_groups_at_zero_is_sampled_there(prior, centered):
+    data = sleepstudy().assign(age=lambda rows: rows.Days + 60)
+    fit = quick_fit("Reaction ~ age + (age|Subject)", data, priors={"sd": prior})
+    assert fit.model._spec.blocks[0].is_centered == centered
+    assert fit.diagnostics.ok
+
+
 def test_priors_at_year_zero_choose_between_the_modes():
     formula, label = "Reaction ~ year + (year|Subject)", "sd(year|Subject)"
     narrow = quick_fit(formula, sleepstudy(), priors={"sd": "normal(0, 50)"})

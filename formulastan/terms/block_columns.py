@@ -15,7 +15,11 @@ from formulastan.priors.scales import ColumnScales, heavy_tailed
 from formulastan.terms.base import Context
 from formulastan.terms.block import Column, GroupBlock
 
-FAR_FROM_ZERO = 5  # a column's root mean square over its standard deviation
+# A column's distance from zero is its root mean square over its standard deviation.
+FAR_FROM_ZERO = 5
+OUT_OF_REACH = 100  # from here, a chain that is not centred may never find that the slopes vary
+RULED_OUT = 1e-9  # a prior's tail that the data will not overcome at a lesser distance
+TYPICAL_SHARE = 0.25  # of the response's spread, what varying slopes might explain
 
 
 def add_columns(block: GroupBlock, coding: Coding, intercept: bool, context: Context) -> range:
@@ -39,7 +43,8 @@ def add_columns(block: GroupBlock, coding: Coding, intercept: bool, context: Con
     has_priors_at_means = any(prior.at_means for prior in priors)
     if block.may_correlate and first + len(terms) > 1:
         choose_cor_prior(block, has_priors_at_means, context)
-    if not has_priors_at_means and not is_worth_centering(block, priors, at_zero, at_means):
+    distance = float(np.max(at_zero.spreads / at_means.spreads))
+    if not has_priors_at_means and not is_worth_centering(block, priors, distance, context):
         centering, is_shifted, at_means = np.eye(len(terms)), is_shifted & False, at_zero
 
     block.centering = linalg.block_diag(block.centering, centering) if first else centering
@@ -100,9 +105,17 @@ def choose_cor_prior(block: GroupBlock, at_means: bool, context: Context) -> Non
 
 
 def is_worth_centering(
-    block: GroupBlock, priors: list[Prior], at_zero: ColumnScales, at_means: ColumnScales
+    block: GroupBlock, priors: list[Prior], distance: float, context: Context
 ) -> bool:
-    """With priors at zero, only if that is far from the data and they set no bounds there."""
-    is_far = np.any(at_zero.spreads > FAR_FROM_ZERO * at_means.spreads)
+    """With priors at zero, only if that is far from the data and they set no bounds there.
+
+    If they hold the groups together at zero, the posterior is a funnel at the means.
+    """
     has_lkj = block.cor_prior is not None and not block.cor_prior.is_flat
-    return bool(is_far and has_lkj and all(prior.bounds == POSITIVE for prior in priors))
+    if distance <= FAR_FROM_ZERO or not has_lkj or any(p.bounds != POSITIVE for p in priors):
+        return False
+    fanned_out = TYPICAL_SHARE * context.anchor.spread * distance
+    first = priors[0]
+    return bool(
+        distance > OUT_OF_REACH or first.is_flat or first.quantile(1 - RULED_OUT) > fanned_out
+    )
