@@ -16,6 +16,7 @@ from formulastan.posterior import accuracy, comparison, effects, labelled
 from formulastan.posterior.diagnostics import Diagnostics
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.grids import Variables
+from formulastan.posterior.group_effects import group_effects
 from formulastan.posterior.hypothesis import hypotheses
 from formulastan.posterior.prediction import Chunk, Forecast, checked_seed
 from formulastan.posterior.sensitivity import prior_sensitivity
@@ -30,13 +31,15 @@ if TYPE_CHECKING:
     from formulastan.model import Model
 
 Labels = str | Sequence[str] | None
+GroupChoice = bool | str | Sequence[str] | Mapping[str, bool | str]
 
 
 class Fit:
     """The result of fitting, from `fit`, `Model.fit` or `load`.
 
     In a prediction, `groups` is True for each row's own group effects, False for none,
-    and "average" to integrate over them. `seed=None` uses the fit's seed, so a call repeats.
+    and "average" to integrate over them. A list keeps only those factors' effects, and a dict
+    sets each factor. `seed=None` uses the fit's seed, so a call repeats.
     """
 
     def __init__(self, model: "Model", run: Run, settings: dict[str, Any]) -> None:
@@ -97,7 +100,7 @@ class Fit:
 
     def group_effects(self, group: str, *, total: bool = False, prob: float = 0.95) -> pd.DataFrame:
         """Each level's deviations, or with `total` those plus the population's coefficients."""
-        return effects.group_effects(self._predictive, group, total, prob)
+        return group_effects(self._predictive, group, total, prob)
 
     def hypothesis(self, text: str | Sequence[str], *, prob: float = 0.95) -> pd.DataFrame:
         """Estimate expressions of labels, and the probability of statements such as "x > 0"."""
@@ -111,7 +114,7 @@ class Fit:
         kind: str = "response",
         *,
         prob: float = 0.95,
-        groups: bool | str = True,
+        groups: GroupChoice = True,
         seed: int | None = None,
     ) -> pd.DataFrame:
         """Summarise a new observation ("response"), E[y] ("mean") or the predictor ("link")."""
@@ -122,7 +125,7 @@ class Fit:
         data: Any = None,
         kind: str = "response",
         *,
-        groups: bool | str = True,
+        groups: GroupChoice = True,
         seed: int | None = None,
     ) -> "xr.DataArray":
         """The draws behind `predict`, by chain, draw and row."""
@@ -142,19 +145,19 @@ class Fit:
         *,
         at: Variables = None,
         by: Variables = None,
-        groups: bool | str | None = None,
+        groups: GroupChoice | None = None,
         prob: float = 0.95,
     ) -> pd.DataFrame:
         """How E[y] depends on predictors.
 
         Args:
             variables: A name, several, or a dict from names to the values to use.
-            kind: "prediction" over a grid, with the other predictors at typical values; or a
-                "contrast" or "slope", averaged over the fitted rows.
+            kind: "prediction" over a grid, with the other predictors at typical values; or an
+                "average", "contrast" or "slope" over the fitted rows.
             at: Values at which to hold other predictors.
             by: Predictors by which to split the result.
-            groups: By default, a prediction has the effects of the groups that it names, and a
-                contrast or slope has each row's own.
+            groups: By default, the groups that the call names have their own effects. The others
+                have none in a prediction, and are averaged over in the other kinds.
             prob: The intervals' probability.
         """
         return effects.effects(self._predictive, variables, kind, at, by, groups, prob)
@@ -228,7 +231,7 @@ class Fit:
         by: Variables = None,
         panels: Variables = None,
         at: Variables = None,
-        groups: bool | str | None = None,
+        groups: GroupChoice | None = None,
         prob: float = 0.95,
         kind: str = "mean",
     ) -> "Figure":
@@ -247,7 +250,7 @@ class Fit:
         kind: str = "response",
         *,
         style: str = "intervals",
-        groups: bool | str = True,
+        groups: GroupChoice = True,
         prob: float = 0.95,
         seed: int | None = None,
     ) -> "Figure":

@@ -5,7 +5,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from formulastan.errors import (
@@ -19,6 +19,7 @@ from formulastan.errors import (
 from formulastan.fitted import Fit
 from formulastan.fitting.resolution import resolved_spec
 from formulastan.formula.changes import changed
+from formulastan.formula.parser import parse_statements
 from formulastan.model import Model, warn_of_notes
 from formulastan.spec.build import Options
 from formulastan.spec.formulas import names_in
@@ -59,16 +60,22 @@ def sorted_options(options: dict[str, Any]) -> list[dict[str, Any]]:
 def refit(earlier: Model, formula: str | None, data: Any, options: dict[str, Any]) -> Fit:
     for_model, for_fit = sorted_options(options)
     spec = earlier._spec
-    kept: dict[str, Any] = asdict(earlier._options) | {"family": earlier.family}
-    if for_model.get("family", earlier.family) != earlier.family:
+    columns = spec.names_in([node for term in spec.terms for node in term.nodes])
+    formula = changed(earlier.formula, formula, columns) if formula else earlier.formula
+    kept: dict[str, Any] = asdict(earlier._options)
+    has_same_response = (
+        parse_statements(formula)[0].left == parse_statements(earlier.formula)[0].left
+    )
+    if has_same_response and "family" not in for_model:  # other rows might suggest another
+        for_model["family"] = earlier.family
+    if for_model.get("family", kept["family"] and earlier.family) != earlier.family:
         kept |= {"link": None, "reference": None}
+    was_chosen = kept["family"] or "family" in options
     given = for_model.get("priors", {})
     inherited = {}
     if isinstance(given, Mapping):
         inherited = {key: text for key, text in (kept["priors"] or {}).items() if key not in given}
         for_model["priors"] = inherited | {k: text for k, text in given.items() if text is not None}
-    columns = spec.names_in([node for term in spec.terms for node in term.nodes])
-    formula = changed(earlier.formula, formula, columns) if formula else earlier.formula
     frame = spec.table.frame if data is None else data
     while True:
         try:
@@ -87,6 +94,7 @@ def refit(earlier: Model, formula: str | None, data: Any, options: dict[str, Any
             raise FormulaError(f"{error}\n{hint}") from None
         else:
             warn_of_notes(new)
+            chosen = chosen if was_chosen else replace(chosen, family=None)
             return Model._restored(formula, copy.deepcopy(chosen), new).fit(**for_fit)
 
 

@@ -290,7 +290,8 @@ def test_update(line):
         ("y ~ .", "~ . - z - 1", "y ~ . - z - 1"),
         ("log(y) ~ x; sigma ~ x", "~ z", "log(y) ~ z; sigma ~ x"),
         ("y ~ x; sigma ~ x; nu = 4", "~ .; sigma ~ z", "y ~ x; sigma ~ z; nu = 4"),
-        ("y ~ x", "z ~ .", "z ~ ."),
+        ("y ~ x * z + (1|g)", "log(y) ~ .", "log(y) ~ x * z + (1 | g)"),
+        ("y ~ x; sigma ~ x", "z ~ x", "z ~ x"),
     ],
 )
 def test_a_formula_as_a_change(earlier, change, expected):
@@ -377,7 +378,8 @@ def test_everything_works_for_every_family(name, tmp_path):
     assert fs.load(tmp_path / "fit.nc").predict(DATA[:3]).equals(fit.predict(DATA[:3]))
     assert np.isfinite(fit.loo().elpd)
     assert 0 < fit.r2().loc["R2", "mean"] < 1
-    assert np.isfinite(fit.prediction_error(DATA[:9])).all()
+    errors = fit.prediction_error(DATA[:9])
+    assert np.isfinite(errors[["elpd"]] if "cens(" in formula else errors).all()
     assert len(fit.prior_sensitivity()) == len(fit.summary())
     for kind in ("prediction", "contrast", "slope"):
         assert np.isfinite(fit.effects("x", kind)[["mean", "lower"]].to_numpy()).all()

@@ -47,7 +47,7 @@ def test_predicting_categories(capsys, tmp_path):
     arguments = ["predict", tmp_path / "fit.nc", tmp_path / "new.csv"]
     assert run(capsys, *arguments)[1].splitlines()[0] == "x,hi,lo,mid"
     lines = run(capsys, *arguments, "--kind", "mean")[1].splitlines()
-    assert (lines[0], len(lines)) == ("x,category,mean,sd,lower,upper", 7)
+    assert (lines[0], len(lines)) == ("x,category,mean,sd,lower,upper,median", 7)
 
 
 def test_code(capsys):

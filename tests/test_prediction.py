@@ -84,7 +84,7 @@ def test_kinds_and_columns(grouped):
         grouped.predict_draws(new, "mean").sel(row="a").values.ravel(), by_hand
     )
     response, table = grouped.predict_draws(new), grouped.predict(new, prob=0.8)
-    assert list(table) == ["mean", "sd", "lower", "upper"]
+    assert list(table) == ["mean", "sd", "lower", "upper", "median"]
     assert list(table.index) == list("abc")
     assert table["mean"].iloc[0] == pytest.approx(by_hand.mean())
     np.testing.assert_allclose(

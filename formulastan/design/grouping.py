@@ -24,6 +24,7 @@ class Grouping:
     levels: Levels
     # The Cholesky factor of the levels' covariance, if they are not independent.
     mixing: Array | None = field(default=None, kw_only=True)
+    matrix_name: str = field(default="", kw_only=True)  # of that covariance
 
     @classmethod
     def learn(cls, nodes: tuple[Node, ...], table: Table) -> "Grouping":

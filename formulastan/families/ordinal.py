@@ -24,6 +24,19 @@ from formulastan.families.categorical import (
 from formulastan.families.links import CDF_LINKS, Link
 from formulastan.symbolic import Code, Value
 
+FILLS_GAPS = "ratings that nobody chose are categories"  # its key among what is learned
+
+
+def whole_scale(ratings: list[Any]) -> list[Any]:
+    """1, 2, 4, 5 has a 3 that nobody chose. 10, 20, 30 lacks nothing, and 1, 2, 99 are codes."""
+    numbers = np.array(ratings, float)
+    if len(numbers) < 2 or np.any(numbers != np.round(numbers)) or np.diff(numbers).min() != 1:
+        return ratings
+    if np.ptp(numbers) >= 2 * len(numbers):
+        return ratings
+    seen, kind = dict(zip(numbers, ratings, strict=True)), type(ratings[0])
+    return [seen.get(n, kind(n)) for n in range(int(numbers[0]), int(numbers[-1]) + 1)]
+
 
 def stan_log_odds(link: Link, x: Code) -> Code:
     if link.name == "logit":
@@ -58,7 +71,9 @@ class Ordinal(OneOfCategories):
                 f'ordered({site.node}, levels = c("low", "high")) with its levels in order.'
             )
         else:
-            categories = Levels(tuple(sorted(Levels.observed(factor).values, key=float)))
+            values = sorted(Levels.observed(factor).values, key=float)
+            fills_gaps = site.table.learned.setdefault(FILLS_GAPS, True)
+            categories = Levels(tuple(whole_scale(values) if fills_gaps else values))
         self.categories = checked_categories(categories, site)
 
     @property

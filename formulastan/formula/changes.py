@@ -10,10 +10,11 @@ Summands = list[tuple[str, Node]]
 
 
 def changed(earlier: str, text: str, columns: Sequence[str]) -> str:
-    """A formula with a response of its own stands as it is, and its `.` means the columns."""
+    """A formula with a response and no `.` on its right stands as it is."""
     is_bare = isinstance(text, str) and text.lstrip().startswith("~")
     first, *further = parse_statements(f". {text}" if is_bare else text)
-    if not isinstance(first.left, Dot):
+    keeps_response = isinstance(first.left, Dot)
+    if not keeps_response and not any(isinstance(node, Dot) for node in first.right.walk()):
         return text
     main, *others = parse_statements(earlier)
     (_, start), *changes = summands(first.right)
@@ -27,7 +28,7 @@ def changed(earlier: str, text: str, columns: Sequence[str]) -> str:
     )
     by_left = {each.left: each for each in (*others, *further)}
     statements = [f"{each.left} {each.operator} {each.right}" for each in by_left.values()]
-    return "; ".join([f"{main.left} ~ {right}", *statements])
+    return "; ".join([f"{main.left if keeps_response else first.left} ~ {right}", *statements])
 
 
 def summands(node: Node) -> Summands:

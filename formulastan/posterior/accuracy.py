@@ -22,14 +22,20 @@ def log_scores(forecast: Forecast) -> Array:
 def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
     """The variance of E[y], over that plus the residuals' variance (Gelman et al. 2019)."""
     spec = posterior.spec
-    origin = Chunk(Forecast.of(posterior, None), slice(0, 1)).mean()  # keeps the sums small
+    has_ranks = spec.family.is_one_of_categories and bool(spec.family.thresholds)
+
+    def mean_of(chunk: Chunk) -> Array:
+        mean = chunk.mean()
+        return np.tensordot(np.arange(1, len(mean) + 1), mean, 1) if has_ranks else mean
+
+    origin = mean_of(Chunk(Forecast.of(posterior, None), slice(0, 1)))  # keeps the sums small
 
     def sums(chunk: Chunk) -> Array:
-        values, mean = chunk.rows.values, chunk.mean()
+        values, mean = chunk.rows.values, mean_of(chunk)
         y = along_rows(values["y"])
         if "censored" in values:  # a censored row's residual is unknown, so all are simulated
             y = chunk.response()
-        parts = np.stack([mean - origin, spec.family.residual(y, mean)])
+        parts = np.stack([mean - origin, y - mean if has_ranks else spec.family.residual(y, mean)])
         weights = values.get("weights", np.ones(chunk.rows.count))
         return np.stack([weights @ parts, weights @ parts**2])
 
@@ -46,8 +52,9 @@ def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) ->
     if not forecast.rows.count:
         raise DataError("The data have no rows to measure the error on.")
     y, table = values["y"], forecast.table("response", prob).to_numpy()
-    is_known = ~values.get("censored", np.zeros(len(y), bool))
-    weights = values.get("weights", np.ones(len(y))) * is_known
+    weights = values.get("weights", np.ones(len(y)))
+    if np.any(values.get("censored", False)):  # the rest were selected by their outcome
+        weights = weights * np.nan
 
     def average(errors: Array) -> float:
         return float(weights @ errors.reshape(len(y), -1).mean(axis=1) / weights.sum())
@@ -59,7 +66,7 @@ def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) ->
             "brier": average((misses**2).sum(1)),
         }
     else:
-        mean, _, lower, upper = table.T.reshape(4, *y.shape)
+        mean, _, lower, upper, _ = table.T.reshape(-1, *y.shape)
         residuals = family.residual(y, mean)
         errors = {
             "rmse": average(residuals**2) ** 0.5,

@@ -1,4 +1,4 @@
-"""Averages over the population of groups, for `groups="average"`.
+"""Averages over the population of groups, for `groups="average"` and for unseen groups.
 
 In one row and draw, all the group effects add up to one normal deviation for each predictor.
 """
@@ -14,16 +14,32 @@ from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import Rows
 from formulastan.terms.group import GroupTerm
 
-NODES_PER_AXIS = {1: 40, 2: 16, 3: 8}
+NODES_PER_AXIS = {2: 16, 3: 8}
+NODES_BY_SPREAD = {0.5: 10, 1: 16, 2: 40}  # in one dimension, the Gauss-Hermite nodes up to each
+EVEN_STEP = 1.0  # beyond that, even steps this long on the link's scale resolve its bend
+MOST_NODES = 400
+NORMAL_REACH = 6.5  # standard deviations, beyond which lies 1e-10 of a normal
 QUASI_RANDOM_POINTS = 1024
 
 
-def deviation_factors(posterior: Posterior, rows: Rows) -> tuple[list[int], Array]:
+def random_terms(rows: Rows, with_unseen: bool) -> list[GroupTerm]:
+    """Those that are averaged over; `with_unseen`, also those that have an unseen group."""
+    return [
+        term
+        for term, encoded in rows.terms.items()
+        if isinstance(term, GroupTerm)
+        and ("index" not in encoded or (with_unseen and term.unknown_share(encoded).any()))
+    ]
+
+
+def deviation_factors(
+    posterior: Posterior, rows: Rows, terms: list[GroupTerm]
+) -> tuple[list[int], Array]:
     """The predictors with groups, and their deviations' Cholesky factors (a, b, rows, draws)."""
     loadings: dict[int, dict[object, Array]] = {}
     for number, predictor in enumerate(posterior.spec.predictors):
         for term in predictor.terms:
-            if isinstance(term, GroupTerm):
+            if isinstance(term, GroupTerm) and term in terms:
                 own = loadings.setdefault(number, {})
                 own[term.block] = own.get(term.block, 0) + term.loadings(
                     rows.terms[term], posterior.draws
@@ -48,29 +64,50 @@ def shifted(etas: list[Array], numbers: list[int], deviations: Array) -> list[Ar
 def with_random_groups(
     posterior: Posterior, rows: Rows, etas: list[Array], rng: np.random.Generator
 ) -> list[Array]:
-    numbers, factors = deviation_factors(posterior, rows)
+    numbers, factors = deviation_factors(posterior, rows, random_terms(rows, False))
     return shifted(etas, numbers, (factors * rng.standard_normal(factors.shape[1:])).sum(axis=1))
 
 
 def averaged_mean(
-    posterior: Posterior, rows: Rows, etas: list[Array], mean: Callable[[list[Array]], Array]
+    posterior: Posterior,
+    rows: Rows,
+    terms: list[GroupTerm],
+    etas: list[Array],
+    mean: Callable[[list[Array]], Array],
 ) -> Array:
-    numbers, factors = deviation_factors(posterior, rows)
-    if not numbers:
+    if not terms or posterior.spec.has_linear_mean:
         return mean(etas)
+    numbers, factors = deviation_factors(posterior, rows, terms)
+    rule = (
+        normal_rule(len(numbers)) if len(numbers) > 1 else rule_for(posterior, numbers[0], factors)
+    )
     total: Array = np.zeros(())
-    for node, weight in zip(*normal_rule(len(numbers)), strict=True):
+    for node, weight in zip(*rule, strict=True):
         total = total + weight * mean(
             shifted(etas, numbers, np.einsum("abns,b->ans", factors, node))
         )
     return total
 
 
-def normal_rule(dimensions: int) -> tuple[Array, Array]:
+def rule_for(posterior: Posterior, number: int, factors: Array) -> tuple[Array, Array]:
+    """In one dimension. The wider the groups' spread, the sharper the link's bend within it."""
+    anchor = posterior.spec.predictors[number].anchor
+    spread = float(factors.max(initial=0)) / (anchor.spread if anchor.is_in_data_units else 1)
+    for widest, count in NODES_BY_SPREAD.items():
+        if spread <= widest:
+            return normal_rule(1, count)
+    # An unbounded mean can grow as fast as exp, whose weight lies `spread` deviations out.
+    reach = NORMAL_REACH + (0 if posterior.spec.has_bounded_mean else min(spread, NORMAL_REACH))
+    nodes = np.linspace(-reach, reach, min(MOST_NODES, int(2 * reach * spread / EVEN_STEP)))
+    weights = np.exp(-(nodes**2) / 2)
+    return nodes[:, None], weights / weights.sum()
+
+
+def normal_rule(dimensions: int, count: int | None = None) -> tuple[Array, Array]:
     """Nodes and weights for a standard normal: Gauss-Hermite, or Sobol in many dimensions."""
-    if dimensions not in NODES_PER_AXIS:
+    if not (count := count or NODES_PER_AXIS.get(dimensions)):
         points = scipy.stats.qmc.Sobol(dimensions, seed=0).random(QUASI_RANDOM_POINTS)
         return special.ndtri(points), np.full(len(points), 1 / len(points))
-    nodes, weights = np.polynomial.hermite_e.hermegauss(NODES_PER_AXIS[dimensions])
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     grid = np.indices([len(nodes)] * dimensions).reshape(dimensions, -1).T
     return nodes[grid], np.prod(weights[grid] / weights.sum(), axis=1)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulastan.arrays import Array
 from formulastan.errors import DataError, FormulaStanWarning, OptionError, counted, listing
+from formulastan.families.response import CENSORING
 from formulastan.posterior.convergence import halves, plain_ess
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.labelled import row_coordinate
@@ -44,6 +45,13 @@ def loo(posterior: Posterior) -> Any:
     parts = forecast.map(lambda chunk: leave_one_out(chunk.log_likelihood(), efficiency))
     elpd, k, in_sample = np.hstack(list(parts))
     result = elpd_result(posterior, elpd, in_sample)
+    if np.any(posterior.spec.values.get("weights", 1) > 1):
+        warnings.warn(
+            "Leave-one-out leaves out each row with all of its weight. If the weights count "
+            "observations, fit one row for each to leave them out one at a time.",
+            FormulaStanWarning,
+            stacklevel=3,
+        )
     result.pareto_k = result.elpd_i.copy(data=k)
     result.good_k = min(1 - 1 / np.log10(posterior.count), 0.7)
     result.warning = bool(np.any(k > result.good_k))
@@ -101,10 +109,12 @@ def check_comparable(specs: Mapping[str, ModelSpec]) -> None:
                 f"{theirs.response.node}), or weight or censor them differently, so their "
                 'densities cannot be compared. For log(y), fit y with family="lognormal".'
             )
-        if ours.family.support.is_discrete != theirs.family.support.is_discrete:
+        if (differs := is_probability(ours) != is_probability(theirs)).any():
             raise DataError(
-                f"Of {pair}, one gives probabilities and the other densities, which cannot be "
-                "compared. Use two discrete families or two continuous ones."
+                f"Of {pair}, one gives probabilities and the other densities in "
+                f"{counted(int(differs.sum()), 'row')}, so the winner would depend on the "
+                "response's unit. Use two discrete families, two continuous ones, or two with "
+                "extra zeros."
             )
 
 
@@ -115,7 +125,20 @@ def observations(spec: ModelSpec) -> Array:
     if spec.family.is_one_of_categories or spec.family.support.is_binary:
         y = pd.factorize(spec.response.read(spec.table))[0]
     weights = values.get("weights", np.ones(len(y)))
-    return np.column_stack([y, weights, values.get("censored", np.zeros(len(y)))])
+    kinds = spec.response.censoring_kinds(spec.table)
+    ends = np.where(kinds == CENSORING["interval"], values.get("censored_upper", 0), 0)
+    return np.column_stack([y, weights, kinds, ends])
+
+
+def is_probability(spec: ModelSpec) -> Array:
+    """Whether each row's likelihood is a probability, and not a density with the units of 1 / y."""
+    support, y = spec.family.support, spec.values["y"]
+    if support.is_discrete or y.ndim > 1 or spec.family.is_circular:
+        return np.full(len(y), support.is_discrete)
+    is_atom = (support.has_lower & (y == support.lower)) | (
+        support.has_upper & (y == support.upper)
+    )
+    return np.asarray(is_atom | spec.values.get("censored", False))
 
 
 def ranking(results: Mapping[str, Any], posteriors: Mapping[str, Posterior]) -> pd.DataFrame:

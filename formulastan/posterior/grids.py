@@ -2,21 +2,25 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulastan.arrays import Array
 from formulastan.design.columns import type_name
 from formulastan.design.factors import FACTOR_FUNCTIONS
-from formulastan.design.levels import Levels, as_factor
-from formulastan.errors import OptionError, suggestion
+from formulastan.design.levels import Levels, as_factor, labels_of
+from formulastan.errors import OptionError, listing, suggestion
 from formulastan.formula.nodes import Call, Node
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.posterior.prediction import checked_groups
+from formulastan.spec.defaults import row_counts
+from formulastan.spec.model_spec import Groups, ModelSpec
 
 GRID_POINTS = 50
+QUARTILES = [0.25, 0.5, 0.75]
 MOST_ROWS = 1_000_000
 
 Variables = str | Sequence[str] | Mapping[str, Any] | None
@@ -29,6 +33,71 @@ class Grids:
     @property
     def frame(self) -> pd.DataFrame:
         return self.spec.table.frame
+
+    @property
+    def weights(self) -> Array | None:
+        return row_counts(self.spec.values)
+
+    @property
+    def trial_columns(self) -> list[str]:
+        """Those that give only the number of trials, on which a probability does not depend."""
+        if "trials" not in self.spec.values:
+            return []
+        predictors = self.spec.names_in([node for term in self.spec.terms for node in term.nodes])
+        return [
+            name
+            for name in self.qualifiers
+            if name not in predictors and "lower" not in self.spec.values
+        ]
+
+    @property
+    def groupings(self) -> dict[str, list[str]]:
+        """Each grouping factor's columns."""
+        return {b.grouping.label: self.spec.names_in(b.grouping.nodes) for b in self.spec.blocks}
+
+    def parents(self, named: Collection[str]) -> list[str]:
+        """The other grouping columns that the named ones are nested in."""
+        groupings = [set(columns) for columns in self.groupings.values()]
+        found: set[str] = set()
+        for name in set(named) & self.spec.grouping_columns:
+            containing = [columns for columns in groupings if name in columns]
+            found |= min(containing, key=len, default=set())
+            found |= {
+                other
+                for other in set().union(*groupings)
+                if self.frame.groupby(name, observed=True)[other].nunique().max() == 1
+            }
+        return [name for name in self.frame if name in found]
+
+    def with_parents(self, grid: pd.DataFrame) -> pd.DataFrame:
+        """Each group in the groups that it lies in, and no combination that does not exist."""
+        for name in list(grid):
+            if len(chain := self.parents([name])) > 1 and self.are_seen(grid[name]):
+                existing = self.frame[chain].drop_duplicates()
+                shared = [column for column in chain if column in grid]
+                keys = [
+                    [*zip(*(labels_of(each[c]) for c in shared), strict=True)]
+                    for each in (grid, existing)
+                ]
+                pairs = pd.merge(
+                    *(pd.Series(key, name="key").reset_index() for key in keys), on="key"
+                )
+                added = existing.drop(columns=shared).iloc[pairs["index_y"]].reset_index(drop=True)
+                grid = grid.iloc[pairs["index_x"]].reset_index(drop=True).join(added)
+        if grid.empty:
+            raise OptionError(f"No fitted row has any of those combinations of {listing(grid)}.")
+        return grid
+
+    def are_seen(self, values: pd.Series) -> bool:
+        return set(labels_of(values.unique())) <= set(labels_of(self.frame[values.name].unique()))
+
+    def group_modes(self, named: list[str], groups: Any, others: bool | str) -> dict[str, Any]:
+        """Unless `groups` says otherwise, the factors that are named have their own effects."""
+        known = {*named, *self.parents(named)}
+        own = {label: True for label, columns in self.groupings.items() if set(columns) <= known}
+        if groups is None or isinstance(groups, Mapping):
+            groups = own | dict(groups or {})
+        return checked_groups(self.spec, groups, others)
 
     def chosen(self, variables: Variables) -> dict[str, Any]:
         """Each named column, with the values given for it or None."""
@@ -69,7 +138,11 @@ class Grids:
         if self.has_few_values(name):
             return self.levels(name)
         if not is_main or name in self.qualifiers:
-            return list(dict.fromkeys(column.quantile([0.25, 0.5, 0.75], interpolation="nearest")))
+            if self.weights is None:
+                return list(dict.fromkeys(column.quantile(QUARTILES, interpolation="nearest")))
+            order = column.argsort().to_numpy()
+            shares = np.cumsum(self.weights[order]) / self.weights.sum()
+            return list(dict.fromkeys(column.iloc[order[np.searchsorted(shares, QUARTILES)]]))
         low, high = column.min(), column.max()
         return [low + (high - low) * share for share in np.linspace(0, 1, GRID_POINTS)[:-1]] + [
             high
@@ -82,14 +155,15 @@ class Grids:
 
     def typical(self, name: str) -> Any:
         column = self.frame[name]
+        weights = np.ones(len(column)) if self.weights is None else self.weights
         if self.is_factor(name):
-            counts = column.value_counts()
+            counts = pd.Series(weights).groupby(column.reset_index(drop=True), observed=True).sum()
             return max(self.levels(name), key=lambda level: counts.loc[level])
-        return (
-            column.quantile(0.5, interpolation="nearest")
-            if name in self.qualifiers
-            else column.mean()
-        )
+        if name in self.qualifiers:
+            return column[weights > 0].quantile(0.5, interpolation="nearest")
+        if self.weights is None:
+            return column.mean()
+        return column.iloc[0] + ((column - column.iloc[0]) * (weights / weights.sum())).sum()
 
     def grid(self, chosen: Mapping[str, Any]) -> pd.DataFrame:
         axes = {
@@ -100,7 +174,7 @@ class Grids:
             raise OptionError(f"A grid needs from 1 to {MOST_ROWS:,} rows. Choose other values.")
         return pd.DataFrame(itertools.product(*axes.values()), columns=list(axes))
 
-    def completed(self, grid: pd.DataFrame, groups: bool | str) -> pd.DataFrame:
+    def completed(self, grid: pd.DataFrame, groups: Groups) -> pd.DataFrame:
         """The grid, with every other predictor at a typical value."""
         others = [name for name in self.spec.columns(False, groups) if name not in grid]
         return grid.assign(**{name: self.typical(name) for name in others})

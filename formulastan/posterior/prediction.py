@@ -1,6 +1,6 @@
 """Predictions and log-likelihoods, in NumPy and in chunks of rows. Only the spec is consulted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,18 @@ import pandas as pd
 from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.cores import available_cores, single_threaded_blas
-from formulastan.errors import OptionError, check_choice
+from formulastan.errors import OptionError, check_choice, suggestion
 from formulastan.families.likelihood import Likelihood
-from formulastan.posterior.averaging import averaged_mean, with_random_groups
+from formulastan.posterior.averaging import averaged_mean, random_terms, with_random_groups
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.summary import ESTIMATES, check_prob, estimates, marked
-from formulastan.spec.model_spec import Rows
+from formulastan.posterior.summary import (
+    PREDICTED,
+    check_prob,
+    is_decided_by_few,
+    marked,
+    predicted,
+)
+from formulastan.spec.model_spec import Groups, ModelSpec, Rows
 
 KINDS = ("response", "mean", "link")
 NUMBERS_PER_CHUNK = 1 << 18
@@ -38,7 +44,7 @@ class Chunk:
     """Some rows, with every draw."""
 
     def __init__(self, forecast: "Forecast", part: slice) -> None:
-        self.posterior, self.groups, self.seed = forecast.posterior, forecast.groups, forecast.seed
+        self.posterior, self.seed = forecast.posterior, forecast.seed
         self.forecast, self.all_rows, self.part = forecast, forecast.rows, part
         self.rows = forecast.rows.take(part)
         self.etas = self.posterior.spec.linear_predictors(
@@ -60,24 +66,40 @@ class Chunk:
             )
         return likelihood
 
-    def link(self) -> Array:
+    @property
+    def trials(self) -> Array:
+        return np.maximum(self.rows.values.get("trials", np.ones(1)), 1)[:, None]
+
+    def link(self, etas: list[Array] | None = None) -> Array:
         posterior = self.posterior
         likelihood = posterior.spec.likelihood(
-            self.rows, self.etas, posterior.draws, posterior.count
+            self.rows, etas or self.etas, posterior.draws, posterior.count
         )
         return likelihood.filled(likelihood.theta["eta"])
 
     def mean(self) -> Array:
-        if self.groups == "average" and not self.posterior.spec.has_linear_mean:
-            return averaged_mean(
-                self.posterior, self.rows, self.etas, lambda e: self.likelihood(e).mean()
-            )
-        return self.likelihood().mean()
+        return self.averaged(random_terms(self.rows, with_unseen=False), self.etas)
+
+    def averaged(self, terms: list[Any], etas: list[Array]) -> Array:
+        return averaged_mean(
+            self.posterior, self.rows, terms, etas, lambda each: self.likelihood(each).mean()
+        )
+
+    def expected(self, kind: str = "mean", drawn: Array | None = None) -> Array:
+        """As `drawn`, but with unseen groups averaged over, so that alike rows are alike."""
+        terms = random_terms(self.rows, with_unseen=True)
+        if not any("index" in self.rows.terms[term] for term in terms):
+            return getattr(self, kind)() if drawn is None else drawn
+        spec, draws = self.posterior.spec, self.posterior.draws
+        etas = spec.linear_predictors(self.rows, draws, self.seed, with_unseen=False)
+        if kind == "link":
+            return averaged_mean(self.posterior, self.rows, terms, etas, self.link)
+        return self.averaged(terms, etas)
 
     def response(self) -> Array:
         rng = np.random.default_rng([self.seed, self.part.start])
         etas = self.etas
-        if self.groups == "average":
+        if random_terms(self.rows, with_unseen=False):
             etas = with_random_groups(self.posterior, self.rows, etas, rng)
         if self.posterior.spec.autoregression:
             return np.asarray(self.likelihood(etas).mean() + self.forecast.paths[self.part])
@@ -86,21 +108,46 @@ class Chunk:
     def log_likelihood(self) -> Array:
         return self.likelihood().log_density()
 
+    @np.errstate(all="ignore")
     def estimates(self, kind: str, prob: float) -> Array:
-        if kind != "response":
-            return estimates(getattr(self, kind)(), prob)
-        family = self.posterior.spec.family
-        found = estimates(self.response(), prob, family.support.is_discrete)
-        found[..., 0] = family.average(self.mean())
-        return found
+        spec, drawn = self.posterior.spec, getattr(self, kind)()
+        is_response = kind == "response"
+        found = predicted(drawn, prob, True, is_response and spec.family.support.is_discrete)
+        expected = self.expected() if is_response else self.expected(kind, drawn)
+        found[..., 0] = spec.family.average(expected) if is_response else expected.mean(axis=-1)
+        if not spec.has_bounded_mean and not spec.has_linear_mean:
+            found[is_decided_by_few(expected), :2] = np.nan
+        return found / self.trials if self.forecast.is_per_trial else found
+
+
+def checked_groups(spec: ModelSpec, groups: Any, others: bool | str = True) -> dict[str, Any]:
+    """What to do with each grouping factor. A dict leaves the rest to `others`."""
+    labels = dict.fromkeys(block.grouping.label for block in spec.blocks)
+    if isinstance(groups, list | tuple):
+        groups, others = dict.fromkeys(map(str, groups), True), False
+    elif not isinstance(groups, Mapping):
+        groups, others = {}, groups
+    for label in groups:
+        if label not in labels:
+            raise OptionError(
+                f"groups names {label!r}, which is no grouping factor. {suggestion(label, labels)}"
+            )
+    for use in (others, *groups.values()):
+        if not isinstance(use, bool) and not (isinstance(use, str) and use == "average"):
+            raise OptionError(
+                f'groups={use!r} must be True, False or "average", a list of grouping factors, '
+                "or a dict of those three by factor."
+            )
+    return dict.fromkeys(labels, others) | dict(groups)
 
 
 @dataclass(frozen=True)
 class Forecast:
     posterior: Posterior
     rows: Rows
-    groups: bool | str
+    groups: Groups
     seed: int
+    is_per_trial: bool = False  # whether its estimates are shares of the trials
 
     @classmethod
     def of(
@@ -111,8 +158,7 @@ class Forecast:
         seed: Any = None,
         observed: bool = False,
     ) -> "Forecast":
-        if not isinstance(groups, bool) and not (isinstance(groups, str) and groups == "average"):
-            raise OptionError(f'groups={groups!r} must be True, False or "average".')
+        groups = checked_groups(posterior.spec, groups)
         rows = posterior.spec.encode(data, observed, groups)
         return cls(posterior, rows, groups, checked_seed(seed, posterior.seed))
 
@@ -174,14 +220,17 @@ class Forecast:
             family.categories.values if family.categories else [], name="category"
         )
         if kind == "response" and family.is_one_of_categories:
-            shares = np.hstack(list(self.map(lambda chunk: chunk.mean().mean(axis=-1))))
+            shares = np.hstack(list(self.map(lambda chunk: chunk.expected().mean(axis=-1))))
             return marked(pd.DataFrame(shares.T, self.index, categories), self.posterior, subject)
 
         parts = self.map(lambda chunk: chunk.estimates(kind, prob))
         values, index = np.concatenate(list(parts), axis=-2), self.index
         if values.ndim == 3:
-            values, index = values.swapaxes(0, 1).reshape(-1, 4), crossed(index, categories)
-        return marked(pd.DataFrame(values, index, ESTIMATES), self.posterior, subject)
+            values, index = (
+                values.swapaxes(0, 1).reshape(-1, len(PREDICTED)),
+                crossed(index, categories),
+            )
+        return marked(pd.DataFrame(values, index, PREDICTED), self.posterior, subject)
 
 
 def crossed(rows: pd.Index, categories: pd.Index) -> pd.MultiIndex:

@@ -42,6 +42,7 @@ class PriorBook:
                 raise PriorError(f"Two keys of priors both mean {key!r}. Keep one.")
         self.offered: dict[str, str] = {}  # by spelling
         self.classes: set[str] = set()
+        self.shrinkage: dict[str, bool] = {}  # by key, whether any plain slope took it
         self.refused: dict[str, str] = {}
 
     def choose(
@@ -59,6 +60,11 @@ class PriorBook:
             law, arguments, at_means = self.defaults.setdefault(labels[0], kept)
             default = Prior.of(law, *arguments, at_means=at_means)
         prior = self.given_for(labels, classes) or default
+        if prior and prior.key and prior.distribution.applies_to == "slopes":
+            is_taken = "slopes" in applies_to.split()
+            self.shrinkage[prior.key] = self.shrinkage.get(prior.key, False) or is_taken
+            if not is_taken and default and not self.given_for(labels, []):
+                prior = default  # it is for the plain slopes of the class
         if prior is None:
             raise PriorError(
                 f"{labels[0]} belongs to a non-linear parameter, whose scale only you know. "
@@ -100,6 +106,8 @@ class PriorBook:
                     f"The key {key!r} is both a class of parameters and a column. "
                     f"Write {quoted[key]!r} for the column, or '{key}{WHOLE_CLASS}' for the class."
                 )
+            if not self.shrinkage.get(prior.key or "", True):
+                raise PriorError(f"{prior} covers plain slopes, and {key!r} has none. Drop it.")
             if key in self.offered:
                 continue
             if reason := self.refused.get(key) or self.refused.get(key.rpartition("[")[0]):

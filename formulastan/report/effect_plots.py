@@ -74,8 +74,9 @@ def plot_effects(
         raise OptionError(
             "x, by, panels and at need different predictors, and at one value for each."
         )
-    table = predictions(posterior, chosen | held, groups, prob, kind).iloc[:, -4:].to_numpy(float)
-    table = table.reshape(len(panel_values), len(by_values), len(x_values), -1, 4)
+    found = predictions(posterior, chosen | held, groups, prob, kind)
+    table = on_whole_grid(found, chosen, len(categories or [0]))
+    table = table.reshape(len(panel_values), len(by_values), len(x_values), -1, 3)
     table = table[:, 0].swapaxes(1, 2) if categories else table[:, :, :, 0]
     series = list(categories.labels) if categories else by_values
     is_ordered = (
@@ -88,7 +89,7 @@ def plot_effects(
     is_discrete = grids.is_factor(x_name)
     figure, all_axes = panels(len(panel_values), sharex=True, sharey=True)
     for axes, panel, values in zip(all_axes, panel_values, table, strict=True):
-        for number, (mean, _, lower, upper) in enumerate(values.swapaxes(1, 2)):
+        for number, (mean, lower, upper) in enumerate(values.swapaxes(1, 2)):
             style = {"color": palette[number], "label": literal(series[number])}
             if is_discrete:
                 positions = np.arange(len(x_values)) + 0.5 * ((number + 0.5) / len(series) - 0.5)
@@ -121,7 +122,9 @@ def plot_effects(
         figure,
         all_axes,
         literal(x_name),
-        f"Probability of {response}" if spec.family.is_one_of_categories else response,
+        f"Probability of {response}"
+        if spec.family.is_one_of_categories or "trials" in spec.values
+        else response,
     )
     if len(series) > 1:
         title = response if categories else literal(by_name)
@@ -130,6 +133,23 @@ def plot_effects(
             handles, map(literal, series), title=title, frameon=False, loc="outside right upper"
         )
     return finished(figure, posterior)
+
+
+def on_whole_grid(found: pd.DataFrame, chosen: dict[str, list[Any]], categories: int) -> Array:
+    """The centre and interval at each combination, and NaN at those that do not exist."""
+    shape = [*map(len, chosen.values())]
+    places = [
+        pd.Index(labels_of(values)).get_indexer_for(labels_of(found.iloc[::categories, number]))
+        for number, values in enumerate(chosen.values())
+    ]
+    if len(set(zip(*places, strict=True))) < len(found) // categories:
+        raise OptionError(
+            "Each of those groups lies in several others. Name those too, with by or panels."
+        )
+    centre = found["mean"].fillna(found["median"])
+    table = np.full((*shape, categories, 3), np.nan)
+    table[tuple(places)] = np.c_[centre, found[["lower", "upper"]]].reshape(-1, categories, 3)
+    return table
 
 
 def matching(grids: Grids, name: str | None, values: list[Any]) -> Array:
@@ -155,9 +175,8 @@ def scatter_data(
 ) -> None:
     spec, rng = grids.spec, np.random.default_rng(0)
     x, y = grids.frame[name].to_numpy(), spec.values["y"]
-    if "trials" in spec.values:  # as if each row had the typical number of trials
-        typical = spec.encode(grids.completed(pd.DataFrame(index=[0]), False), False, False)
-        y = y * typical.values["trials"][0] / np.maximum(spec.values["trials"], 1)
+    if "trials" in spec.values:
+        y = y / np.where(spec.values["trials"] > 0, spec.values["trials"], np.nan)
     if grids.is_factor(name):
         x = matching(grids, name, values)
         rows, x = rows & (x >= 0), x + rng.uniform(-0.12, 0.12, len(x))

@@ -4,6 +4,7 @@ from formulastan.notation import Latex, Notation
 from formulastan.parameters import Parameter
 from formulastan.priors.prior import number_text
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.terms.base import SPECIFIC
 
 
 class Equations(str):
@@ -43,6 +44,8 @@ def likelihood_line(spec: ModelSpec, write: Notation) -> str:
         value = spec.constants.get(name)
         if any(predictor.target == name for predictor in spec.predictors):
             arguments.append(write.in_row(name))
+        elif name == "threshold" and any(each.target == SPECIFIC for each in spec.predictors):
+            arguments.append(f"{write.text(name)} - {write.in_row(SPECIFIC)}")
         elif value is not None:
             is_fixed = not isinstance(value, Parameter)
             arguments.append(write.text(name) + (f" = {value:g}" if is_fixed else ""))
@@ -54,7 +57,7 @@ def likelihood_line(spec: ModelSpec, write: Notation) -> str:
 def predictor_lines(spec: ModelSpec, write: Notation) -> list[str]:
     def line(name: str, link: str, right: str) -> str:
         left = write.in_row(name)
-        is_plain = link == "identity" or name.startswith("eta")
+        is_plain = link == "identity" or name.startswith(("eta", SPECIFIC))
         return (left if is_plain else write.call(link, left)) + write.equals + right
 
     lines = []

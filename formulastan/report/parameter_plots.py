@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from formulastan.errors import OptionError, suggestion
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.effects import group_effects
+from formulastan.posterior.group_effects import group_effects
 from formulastan.posterior.labelled import SAMPLE_DIMENSIONS, sample_coordinates, variable_name
 from formulastan.posterior.summary import estimates
 from formulastan.report.canvas import DATA_COLOR, MODEL_COLOR, colors, finished, literal, panels

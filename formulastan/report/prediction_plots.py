@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from formulastan.design.columns import as_frame
 from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.prediction import Forecast, checked_groups
 from formulastan.posterior.summary import estimates
 from formulastan.report.canvas import (
     MODEL_COLOR,
@@ -37,7 +37,7 @@ def plot_predictions(
     x = x or next(
         (
             name
-            for name in spec.columns(False, groups)
+            for name in spec.columns(False, checked_groups(spec, groups))
             if name in frame and frame[name].nunique() > 1
         ),
         None,

@@ -21,7 +21,18 @@ from formulastan.terms.autoregression import Autoregression
 from formulastan.terms.base import SPECIFIC, Component, Term
 from formulastan.terms.block import GroupBlock
 from formulastan.terms.group import GroupTerm
+from formulastan.terms.measured import Measured
+from formulastan.terms.membership import MemberTerm
 from formulastan.terms.predictor import Predictor
+
+# What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
+Groups = bool | str | Mapping[str, bool | str]
+
+
+def use_of(term: Term, groups: Groups) -> bool | str:
+    if not isinstance(term, GroupTerm):
+        return True
+    return groups[term.block.grouping.label] if isinstance(groups, Mapping) else groups
 
 
 @dataclass(frozen=True)
@@ -113,15 +124,24 @@ class ModelSpec:
         is_bounded = np.isfinite(self.family.domain).any() or "lower" in self.values
         return is_mu and not is_bounded and not self.nonlinear
 
-    def columns(self, observed: bool, groups: bool | str = True) -> list[str]:
+    @property
+    def has_bounded_mean(self) -> bool:
+        return bool(self.family.domain[1] == 1 or self.family.categories or self.family.is_circular)
+
+    @property
+    def rows_are_interchangeable(self) -> bool:
+        """Whether rows with the same columns have the same mean in every draw."""
+        return not any(isinstance(term, Measured | MemberTerm) for term in self.terms)
+
+    def columns(self, observed: bool, groups: Groups = True) -> list[str]:
         """What new rows need: to be predicted, or with `observed` to be scored as well."""
         nodes = self.response.nodes(self.family, observed)
         nodes += self.nonlinear.covariates if self.nonlinear else []
         nodes += self.autoregression.nodes if self.autoregression else []
         for term in self.terms:
-            if groups is True or not term.is_group_level:
+            if (use := use_of(term, groups)) is True:
                 nodes += term.nodes
-            elif groups and isinstance(term, GroupTerm):
+            elif use and isinstance(term, GroupTerm):
                 nodes += term.column_nodes
         return self.names_in(nodes)
 
@@ -148,17 +168,22 @@ class ModelSpec:
             *(set(self.columns(True, "average")) - set(self.names_in(series))),
         }
 
-    def encode(self, data: Any, observed: bool, groups: bool | str = True) -> Rows:
+    def encode(self, data: Any, observed: bool, groups: Groups = True) -> Rows:
         """The rows of `data`, or the training rows. `groups` is as in `predict`."""
         if data is None:
             table = self.table
         else:
-            table = self.table.for_new(data, self.columns(observed, groups), self.grouping_columns)
+            data, names = as_frame(data), self.columns(observed, groups)
+            # Even averaged over, a row's memberships count for more if they are the same group.
+            members = [t for t in self.terms if isinstance(t, MemberTerm) and use_of(t, groups)]
+            known = self.names_in([node for term in members for node in term.nodes])
+            names += [n for n in known if n not in names and n in data and data[n].notna().all()]
+            table = self.table.for_new(data, names, self.grouping_columns)
         terms = {}
         for term in self.terms:
-            if groups is True or not term.is_group_level:
+            if (use := use_of(term, groups)) is True:
                 terms[term] = term.encode(table)
-            elif groups and isinstance(term, GroupTerm):
+            elif use and isinstance(term, GroupTerm):
                 terms[term] = term.encode_columns(table)
         values = self.values
         if data is not None:
@@ -197,11 +222,20 @@ class ModelSpec:
             theta["sigma"] = np.hypot(theta["sigma"], se) if "sigma" in theta else se
         return theta | self.family.location(locations)
 
-    def linear_predictors(self, rows: Rows, draws: Draws, seed: int) -> list[Array]:
+    def linear_predictors(
+        self, rows: Rows, draws: Draws, seed: int, with_unseen: bool = True
+    ) -> list[Array]:
+        """`with_unseen` draws effects for unseen groups, which otherwise get none."""
+
+        def contribution(term: Term) -> Array:
+            if not with_unseen and isinstance(term, GroupTerm):
+                return term.seen_contribution(rows.terms[term], draws)
+            return term.contribution(rows.terms[term], draws, seed)
+
         etas = []
         for predictor in self.predictors:
             parts = [
-                term.contribution(rows.terms[term], draws, seed)
+                contribution(term)
                 for term in predictor.terms
                 if term in rows.terms and ("index" in rows.terms[term] or not term.is_group_level)
             ]
@@ -224,7 +258,8 @@ class ModelSpec:
             residuals = (
                 along_rows(earlier.values["y"]) - self.linear_predictors(earlier, draws, 0)[0]
             )
-            theta |= {"mu": theta["mu"] + carried * residuals, "sigma": theta["sigma"] * spread}
+            theta |= self.family.location([theta["eta"] + carried * residuals])
+            theta["sigma"] = theta["sigma"] * spread
         return Likelihood(self.family, rows.values, theta, shape)
 
     def unconditioned(self) -> "ModelSpec":

@@ -11,7 +11,7 @@ import io
 import json
 import os
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,7 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     manifest = {
         "formula": saved.formula,
         "options": options,
+        "family_was_given": saved.options.family is not None,
         "matrices": matrices,
         "settings": saved.settings,
         "columns": {name: packed(frame[name], arrays) for name in frame},
@@ -201,6 +202,7 @@ def restored(groups: dict[str, Group], format_version: int) -> Saved:
     found = manifest["diagnostics"]
     diagnostics = Diagnostics(**found | {key: tuple(found[key]) for key in ("problems", "swayed")})
     run = Run(posterior, diagnostics, attributes["stan_code"], manifest["engine"], manifest["edit"])
+    options = options if manifest["family_was_given"] else replace(options, family=None)
     return Saved(formula, options, manifest["settings"], run)
 
 

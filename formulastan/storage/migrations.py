@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from formulastan.design.factors import ANY_FLOAT_LEVELS
+from formulastan.families.ordinal import FILLS_GAPS
 from formulastan.spec.defaults import PLAIN_SCALES
 from formulastan.terms.autoregression import TIME_STEP
 
@@ -17,9 +18,10 @@ def from_version_1(manifest: Manifest) -> Manifest:
     refinements has the basis that it had.
     """
     step = {"size": 1.0, "unit": "number", "is_regular": True}
-    decided = {PLAIN_SCALES: True, ANY_FLOAT_LEVELS: True, TIME_STEP: step}
+    decided = {PLAIN_SCALES: True, ANY_FLOAT_LEVELS: True, FILLS_GAPS: False, TIME_STEP: step}
     return manifest | {
         "learned": manifest["learned"] | decided,
+        "family_was_given": True,
         "engine": manifest["settings"]["engine"],
         "diagnostics": manifest["diagnostics"] | {"swayed": []},
     }

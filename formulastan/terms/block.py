@@ -208,6 +208,25 @@ class GroupBlock(Component):
     def equations(self, write: Notation) -> list[str]:
         effects = [write.effect(label, "j") for label in self.effects.labels]
         sds = [write.parameter(self.sd, k) for k in range(self.width)]
+        if self.grouping.mixing is not None:
+            known = write.text(self.grouping.matrix_name)
+            if self.cor is None:
+                return [
+                    write.follows(
+                        write.effect(label, "all j"),
+                        "multi_normal",
+                        "0",
+                        write.product(sd, sd, known),
+                    )
+                    for label, sd in zip(self.effects.labels, sds, strict=True)
+                ]
+            joint = ", ".join(write.effect(label, "all j") for label in self.effects.labels)
+            own = write.call("covariance", *sds, write.parameter(self.cor, 0))
+            return [
+                write.follows(
+                    f"({joint})", "multi_normal", "0", write.call("kronecker", own, known)
+                )
+            ]
         if self.cor is None:
             return [write.follows(u, "normal", "0", sd) for u, sd in zip(effects, sds, strict=True)]
         covariance = write.call("covariance", *sds, write.parameter(self.cor, 0))

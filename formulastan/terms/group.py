@@ -74,10 +74,22 @@ class GroupTerm(Term):
         effects[self.has_intercept :] *= encoded["Z"].T[:, :, None]
         return np.asarray(effects[0] if len(effects) == 1 else effects.sum(axis=0))
 
+    def seen_contribution(self, encoded: Encoded, draws: Draws) -> Array:
+        is_seen = encoded["index"] < self.block.size.value
+        seen = self.contribution(encoded | {"index": encoded["index"] * is_seen}, draws, 0)
+        return np.asarray(seen * is_seen[:, None])
+
+    def unknown_share(self, encoded: Encoded) -> Array:
+        """Of a random group's spread, what each row has from groups that are unseen or unnamed."""
+        if "index" not in encoded:
+            return np.ones(len(encoded["Z"]))
+        return np.asarray(encoded["index"] >= self.block.size.value, float)
+
     def loadings(self, encoded: Encoded, draws: Draws) -> Array:
-        """A random group's contribution is these (width, rows, draws) times standard normals."""
+        """The unknown groups add these (width, rows, draws) times standard normals."""
         root = self.block.root(draws)[self.positions]
-        return np.asarray(np.einsum("na,abs->bns", self.columns(encoded), root))
+        columns = self.columns(encoded) * self.unknown_share(encoded)[:, None]
+        return np.asarray(np.einsum("na,abs->bns", columns, root))
 
 
 GroupingBuilder = Callable[[Call, Context], Grouping]

@@ -68,7 +68,14 @@ class MemberTerm(GroupTerm):
         return [*super().column_nodes, *self.grouping.weights]
 
     def encode_columns(self, table: Table) -> Encoded:
-        return super().encode_columns(table) | {"shares": self.grouping.shares(table)}
+        nodes = self.grouping.nodes
+        # Rows that do not name their groups are taken to have distinct ones.
+        members = np.tile(np.arange(len(nodes)), (len(table), 1))
+        if all(name.name in table.frame for node in nodes for name in node.names()):
+            codes = pooled(nodes, table).codes.reshape(len(nodes), -1).T
+            members = (codes[:, :, None] == codes[:, None, :]).argmax(axis=2)  # the first alike
+        own = {"shares": self.grouping.shares(table), "members": members}
+        return super().encode_columns(table) | own
 
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         members = zip(encoded["shares"].T, encoded["index"].T, encoded["key"].T, strict=True)
@@ -79,11 +86,18 @@ class MemberTerm(GroupTerm):
         ]
         return np.asarray(np.sum(parts, axis=0))
 
-    def loadings(self, encoded: Encoded, draws: Draws) -> Array:
-        """A row's groups are taken to be distinct."""
-        return np.asarray(
-            super().loadings(encoded, draws) * np.linalg.norm(encoded["shares"], axis=1)[:, None]
-        )
+    def seen_contribution(self, encoded: Encoded, draws: Draws) -> Array:
+        is_seen = encoded["index"] < self.block.size.value
+        seen = {name: encoded[name] * is_seen for name in ("index", "shares")}
+        return self.contribution(encoded | seen, draws, 0)
+
+    def unknown_share(self, encoded: Encoded) -> Array:
+        """The shares of one group add up, and those of different groups add in squares."""
+        shares, members = encoded["shares"], encoded["members"]
+        if "index" in encoded:
+            shares = shares * (encoded["index"] >= self.block.size.value)
+        is_same = members[:, :, None] == members[:, None, :]
+        return np.asarray(np.sqrt(np.abs(np.einsum("na,nab,nb->n", shares, is_same, shares))))
 
     def addends(self, write: Notation) -> list[str]:
         return [write.call("weighted_sum", addend) for addend in super().addends(write)]

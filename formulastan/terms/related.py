@@ -19,13 +19,12 @@ from formulastan.terms.group import GroupTerm, grouping_kind
 
 @dataclass(frozen=True, eq=False)
 class Relatives(Grouping):
-    name: str
     variances: Array
 
     def encode(self, table: Table) -> Encoded:
         encoded = super().encode(table)
-        problem = f"{self.label} has a level that {self.name} lacks"
-        advice = f"Add it to {self.name}, as a row and a column."
+        problem = f"{self.label} has a level that {self.matrix_name} lacks"
+        advice = f"Add it to {self.matrix_name}, as a row and a column."
         table.refuse(
             encoded["index"] >= len(self.levels), problem, advice, combined(self.nodes, table)
         )
@@ -58,4 +57,6 @@ def relatives(call: Call, context: Context) -> Grouping:
         raise given["cov"].error(
             f"{name} is not positive definite, so it is no covariance."
         ) from None
-    return Relatives((given["g"],), Levels(tuple(labels)), name, np.diag(matrix), mixing=factor)
+    return Relatives(
+        (given["g"],), Levels(tuple(labels)), np.diag(matrix), mixing=factor, matrix_name=name
+    )
