@@ -1,4 +1,5 @@
 import os
+import sys
 
 # The tests run in parallel processes, which threads in BLAS would only slow down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -53,3 +54,10 @@ def no_toolchain(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("FORMULASTAN_CACHE", str(tmp_path / "cache"))
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_figures_left_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

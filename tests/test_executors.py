@@ -76,6 +76,7 @@ def a_sampling_worker(client):
     return None
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(tmp_path):
     local = fit_line(warmup=200_000)
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}

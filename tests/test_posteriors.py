@@ -11,12 +11,18 @@ from tests.helpers import TEST_DATA, assert_agrees, example_data, quick_fit
 
 CASES = json.loads((TEST_DATA / "posteriors.json").read_text())
 REFERENCE_ESS = 5000  # about the least among each case's 20,000 draws
+LENGTHY = ("grouseticks_nested", "radon_correlated", "radon_independent")  # as textbook programs
+RUNS = [
+    pytest.param(name, optimize, engine, marks=[] if is_quick else pytest.mark.slow)
+    for name in CASES
+    for optimize in (True, False)
+    for engine in ("stanli", "cmdstan")
+    for is_quick in [engine == "stanli" and (optimize or name not in LENGTHY)]
+]
 
 
 @pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning")
-@pytest.mark.parametrize("engine", ["stanli", pytest.param("cmdstan", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("optimize", [True, False], ids=["fast", "textbook"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name, optimize, engine", RUNS)
 def test_agrees_with_brms(name, optimize, engine):
     case = CASES[name]
     source = case["data"]

@@ -92,7 +92,7 @@ def test_kinds_and_columns(grouped):
     )
     noise = (response.sel(row="a").values.ravel() - by_hand) / draws["sigma"]
     assert stats.kstest(noise, "norm").pvalue > 0.01
-    assert grouped.predict(new[:0]).shape == (0, 4)
+    assert grouped.predict(new[:0]).shape == (0, 5)
 
 
 def test_a_transformed_response_is_labelled():

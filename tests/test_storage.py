@@ -205,7 +205,10 @@ def test_version_1_opens():
     expected = json.loads((TEST_DATA / "fit_version_1.json").read_text())
     assert fit.summary(groups=True)["mean"].to_dict() == pytest.approx(expected["means"])
     assert fit.model.priors["prior"].to_dict() == expected["priors"]
-    np.testing.assert_allclose(fit.predict(NEW, "mean").iloc[:, :4], expected["predictions"])
+    # Its means are those of the draws. The table's, for the new group, is now by quadrature.
+    table = fit.predict(NEW, "mean")[["mean", "sd", "lower", "upper"]]
+    table["mean"] = fit.predict_draws(NEW, "mean").mean(["chain", "draw"])
+    np.testing.assert_allclose(table, expected["predictions"])
     assert fit.loo().elpd == pytest.approx(expected["elpd"])
     assert "1 dropped" in str(fit)
 
