@@ -61,7 +61,9 @@ def test_a_slow_download_is_not_taken_for_a_stall(file, channel):
     "fault, cause", [("503", "503"), ("stall", "sent nothing for 2 seconds"), ("cut", "cmdstan")]
 )
 @pytest.mark.slow
-def test_a_lasting_fault_is_named(fault, cause, channel):
+def test_a_lasting_fault_is_named(fault, cause, channel, monkeypatch):
+    if fault != "stall":  # rattler's random pauses between tries must not look like one
+        monkeypatch.setattr(install, "PATIENCE", 60)
     channel.faults[PACKAGE] = [fault] * 200
     with pytest.raises(fs.EngineError, match=f"could not be installed.*{cause}"):
         find_toolchain(QUIET)
