@@ -49,11 +49,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
-def suggestion(word: object, choices: Iterable[str], most: int = 12) -> str:
+def suggestion(word: object, choices: Iterable[str], most: int = 12, likeness: float = 0.6) -> str:
     """A sentence that offers the nearest choice, or else lists the choices."""
     known = list(choices)
     by_lower_case = {choice.lower(): choice for choice in known}
-    nearest = difflib.get_close_matches(str(word).lower()[:200], by_lower_case, n=1)
+    nearest = difflib.get_close_matches(str(word).lower()[:200], by_lower_case, 1, likeness)
     if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"Choose from {listing(map(repr, known), most)}." if known else ""

@@ -70,6 +70,9 @@ def refit(earlier: Model, formula: str | None, data: Any, options: dict[str, Any
         for_model["family"] = earlier.family
     if for_model.get("family", kept["family"] and earlier.family) != earlier.family:
         kept |= {"link": None, "reference": None}
+    if isinstance(kept["contrasts"], Mapping):
+        dropped = names_in(earlier.formula) - names_in(formula)
+        kept["contrasts"] = {k: v for k, v in kept["contrasts"].items() if k not in dropped}
     was_chosen = kept["family"] or "family" in options
     given = for_model.get("priors", {})
     inherited = {}

@@ -58,6 +58,7 @@ class Model:
         reference: The baseline of a categorical response.
         dropna: Whether to leave out rows with missing values instead of refusing them.
         data2: Labelled matrices that the formula names, as in `gr(g, cov = A)`.
+        contrasts: The factors' coding, such as "sum"; or a dict of codings or matrices by factor.
     """
 
     def __init__(
@@ -71,11 +72,11 @@ class Model:
         reference: Any = None,
         dropna: bool = False,
         data2: Mapping[str, pd.DataFrame] | None = None,
+        contrasts: str | Mapping[str, str | pd.DataFrame] | None = None,
     ) -> None:
         self.formula = formula
-        self._options = Options(
-            family, own_copy(link), own_copy(priors), reference, dropna, copy.deepcopy(data2)
-        )
+        given = map(own_copy, (family, link, priors, reference, dropna, data2, contrasts))
+        self._options = copy.deepcopy(Options(*given))
         self._spec = resolved_spec(formula, data, self._options)
         warn_of_notes(self._spec)
 

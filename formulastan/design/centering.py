@@ -3,7 +3,7 @@
 import numpy as np
 
 from formulastan.arrays import Array
-from formulastan.design.matrix import Coding
+from formulastan.design.matrix import Coding, width_of
 from formulastan.design.table import Table
 
 NEGLIGIBLE = 1e-11  # of a column's length; with less left, it is a combination of its margins
@@ -14,7 +14,7 @@ def names_by_column(coding: Coding) -> list[tuple[int, frozenset[str]]]:
     return [
         (number, frozenset(name.name for each in term for name in each.node.names()))
         for number, term in enumerate(coding.terms)
-        for _ in range(np.prod([len(each.columns) for each in term]))
+        for _ in range(width_of(term))
     ]
 
 

@@ -23,6 +23,7 @@ from formulastan.errors import DataError, suggestion
 from formulastan.formula.nodes import Call, Chain, Constant, Name, Node, Parentheses, Unary
 
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "T": True, "F": False}
+LIKE_A_SLIP = 0.65  # among so many short names, a looser likeness is chance
 NUMPY_NAMES = """
 abs exp expm1 log2 log10 log1p sqrt square sign floor ceil trunc sin cos tan sinh cosh tanh
 arcsin arccos arctan arcsinh arccosh arctanh arctan2 minimum maximum power
@@ -141,9 +142,10 @@ class Evaluator:
     def called(self, site: Site, call: Call) -> Any:
         name = call.function.removeprefix("np.").removeprefix("numpy.")
         if name not in MATHS and name not in FUNCTIONS:
+            hint = suggestion(name, [*FUNCTIONS, *MATHS], likeness=LIKE_A_SLIP)
             raise call.error(
                 f"{call.function}() is not a function that a formula can use here. "
-                f"{suggestion(name, [*FUNCTIONS, *MATHS])} Or compute a column beforehand."
+                f"{hint} Or compute a column beforehand."
             )
         arguments = [self.value(argument) for argument in call.arguments]
         if name in MATHS:

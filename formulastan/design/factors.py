@@ -51,6 +51,12 @@ def factor(site: Site, x: Any, levels: Any = None, ordered: Any = None) -> pd.Ca
     return result.as_ordered() if site.flag("ordered", ordered) else result.as_unordered()
 
 
+def coded(site: Site, x: Any, contr: Any = None, levels: Any = None, ordered: Any = None) -> Any:
+    """`C(f, sum)` is the factor itself; the design reads its coding from the formula."""
+    is_coding = contr is None or isinstance(contr, str)
+    return factor(site, x, levels if is_coding else contr, ordered)
+
+
 def ordered(site: Site, x: Any, levels: Any = None) -> pd.Categorical:
     return factor(site, x, levels, ordered=True)
 
@@ -86,7 +92,7 @@ def text_choice(condition: Array, yes: Any, no: Any) -> pd.Categorical:
 FACTOR_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "factor": factor,
     "as.factor": factor,
-    "C": factor,
+    "C": coded,
     "ordered": ordered,
     "as.ordered": ordered,
     "relevel": relevel,

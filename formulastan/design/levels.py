@@ -76,7 +76,10 @@ class Levels:
     @classmethod
     def observed(cls, factor: pd.Categorical) -> "Levels":
         present = np.bincount(factor.codes, minlength=len(factor.categories)) > 0
-        return cls(tuple(factor.categories[present].tolist()))
+        values = factor.categories[present]
+        if values.dtype.kind == "f" and np.all((values % 1 == 0) & (np.abs(values) < 2**53)):
+            values = values.astype(np.int64)
+        return cls(tuple(values.tolist()))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

@@ -1,14 +1,14 @@
 """Design matrices with R's columns.
 
-A factor in a term gets treatment contrasts if the term without it is empty or lies within an
-earlier term, and otherwise all its dummies. Without an intercept, the first factor gets all its
+A factor in a term gets its contrasts if the term without it is empty or lies within an earlier
+term, and otherwise all its dummies. Without an intercept, the first factor gets all its
 dummies. A term's columns are the products of its variables' columns, the first varying fastest.
 """
 
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,7 @@ import pandas as pd
 
 from formulastan import limits
 from formulastan.arrays import Array
+from formulastan.design.contrasts import ContrastBook, Contrasts
 from formulastan.design.evaluate import variable
 from formulastan.design.levels import Levels, as_factor
 from formulastan.design.table import Table
@@ -48,9 +49,12 @@ class Variable:
     label: str
     levels: Levels | None
     columns: range  # the levels that get a dummy, or else the numeric columns
+    contrasts: Contrasts | None = None  # in place of dummies
 
     @property
     def labels(self) -> list[str]:
+        if self.contrasts:
+            return [f"{self.label}[{name}]" for name in self.contrasts.names]
         if self.levels:
             return [f"{self.label}[{self.levels.labels[column]}]" for column in self.columns]
         is_basis = isinstance(self.node, Call) and self.node.function in BASES
@@ -75,6 +79,8 @@ class Variable:
     def encode(self, table: Table) -> list[Array]:
         if self.levels:
             codes = self.codes(table)
+            if self.contrasts:
+                return [column[codes] for column in self.contrasts.matrix.T]
             return [codes == column for column in self.columns]
         values = value_of(self.node, table)
         return [values] if values.ndim == 1 else list(values.T)
@@ -88,7 +94,11 @@ class Coding:
 
     @classmethod
     def learn(
-        cls, expansion: Expansion, table: Table, is_reserved: Callable[[str], bool]
+        cls,
+        expansion: Expansion,
+        table: Table,
+        is_reserved: Callable[[str], bool],
+        book: ContrastBook,
     ) -> "Coding":
         terms = []
         earlier: dict[Node, list[set[Node]]] = {}
@@ -107,12 +117,17 @@ class Coding:
                 has_margin = not rest or any(rest <= t for t in earlier.get(next(iter(rest)), []))
                 levels = predictor_levels(node, value)
                 first = int(has_margin and spans_constant)
-                variables.append(Variable(node, label, levels, range(first, len(levels))))
+                contrasts = book.choose(node, levels) if len(levels) <= limits.COLUMNS else None
+                if first and contrasts:
+                    columns = range(len(contrasts.names))
+                    variables.append(Variable(node, label, levels, columns, contrasts))
+                else:
+                    variables.append(Variable(node, label, levels, range(first, len(levels))))
                 spans_constant = True
             for node in term:
                 earlier.setdefault(node, []).append(set(term))
             terms.append(tuple(variables))
-            width += math.prod(len(each.columns) for each in variables)
+            width += width_of(variables)
             if width > limits.COLUMNS:
                 raise term[-1].error(
                     f"The design has more than {limits.COLUMNS:,} columns. "
@@ -132,6 +147,20 @@ class Coding:
             for term in self.terms
             for parts in itertools.product(*(each.labels for each in reversed(term)))
         }
+
+    def pooled(self, widths: Array) -> Array:
+        """The default priors' widths, made equal in each term that should treat levels alike."""
+        parts = np.split(widths, np.cumsum([width_of(term) for term in self.terms])[:-1])
+        are_alike = (
+            any(each.contrasts and each.contrasts.treats_levels_alike for each in term)
+            for term in self.terms
+        )
+        return np.concatenate(
+            [
+                np.full(len(part), part.max()) if is_alike else part
+                for part, is_alike in zip(parts, are_alike, strict=True)
+            ]
+        )
 
     def encode(self, table: Table) -> Array:
         matrix: Array = table.once(self, lambda: self.matrix(table))
@@ -163,6 +192,10 @@ class Coding:
                     parts = zip(factors, cell, strict=True)
                     cells.append(":".join(f"{v.label}[{lv.labels[i]}]" for (v, lv), i in parts))
         return list(dict.fromkeys(cells))
+
+
+def width_of(term: Sequence[Variable]) -> int:
+    return math.prod(len(each.columns) for each in term)
 
 
 def predictor_levels(node: Node, value: Any) -> Levels:

@@ -15,12 +15,26 @@ FEWEST_ROWS_PER_CODE = 5
 SUGGESTED = (
     "bernoulli poisson negbinomial beta ordered_beta gamma lognormal hurdle_gamma gaussian student"
 )
+# Families of other packages.
+INSTEAD = {
+    "cox": 'For proportional hazards, use family="weibull" with cens().',
+    "mixture": 'For outliers, use family="student"; for extra zeros, a hurdle or inflated family.',
+    "tweedie": 'For amounts with zeros, use family="hurdle_gamma".',
+    "quasipoisson": 'For overdispersed counts, use family="negbinomial".',
+    "quasibinomial": 'For overdispersed trials, use family="beta_binomial".',
+    **dict.fromkeys(["nbinom1", "nbinom2", "com_poisson", "compois"], 'Try family="negbinomial".'),
+    "wiener": 'For response times alone, use family="shifted_lognormal" or "exgaussian".',
+}
 
 
 def family_named(name: object) -> type[Family]:
     for family in FAMILIES.values():
         if isinstance(name, str) and name.lower() in (family.name, *family.aliases):
             return family
+    if instead := INSTEAD.get(str(name).lower().partition("(")[0]):
+        raise OptionError(f"family={name!r} is not available. {instead}")
+    if isinstance(name, str) and "(" in name:
+        raise OptionError('Name the family alone, and its link apart, as in link="probit".')
     raise OptionError(f"family={name!r} is not known. {suggestion(name, sorted(FAMILIES), 50)}")
 
 

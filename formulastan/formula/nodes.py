@@ -72,6 +72,14 @@ class Constant(Node):
 
 
 @dataclass(frozen=True)
+class Word(Constant):
+    """Text that needs no quotes, as the coding in C(f, sum)."""
+
+    def __str__(self) -> str:
+        return str(self.value) if PLAIN_NAME.fullmatch(str(self.value)) else super().__str__()
+
+
+@dataclass(frozen=True)
 class Parentheses(Node):
     inner: Node
 

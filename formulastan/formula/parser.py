@@ -17,6 +17,7 @@ from formulastan.formula.nodes import (
     Parentheses,
     Place,
     Unary,
+    Word,
 )
 from formulastan.formula.scanner import RScanner
 
@@ -52,6 +53,14 @@ def parse_expression(text: str) -> Node:
     node = parser.expression()
     parser.expect_end()
     return node
+
+
+def as_word(node: Node) -> Node:
+    """A coding's name is no column."""
+    if isinstance(node, Name):
+        return Word(node.place, node.name)
+    is_text = isinstance(node, Constant) and isinstance(node.value, str)
+    return Word(node.place, str(node).strip('"')) if is_text else node
 
 
 class RParser(Parser):
@@ -174,4 +183,7 @@ class RParser(Parser):
             if not self.take(","):
                 break
         self.expect(closing, first)
+        if function == "C":
+            arguments[1:2] = map(as_word, arguments[1:2])
+            keywords = {k: as_word(v) if k == "contr" else v for k, v in keywords.items()}
         return Call(self.since(first), function, tuple(arguments), tuple(keywords.items()))

@@ -8,6 +8,7 @@ import numpy as np
 
 from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
+from formulastan.design.contrasts import ContrastBook
 from formulastan.design.evaluate import numeric_column
 from formulastan.design.matrices import read_matrices
 from formulastan.design.table import Table
@@ -52,6 +53,7 @@ class Options:
     reference: Any = None
     dropna: bool = False
     data2: Mapping[str, Any] | None = None
+    contrasts: str | Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ def build_spec(
     book = PriorBook(options.priors, table.learned.setdefault("default priors", {}))
     weights = row_counts(seen)
     count = len(table) if weights is None or is_plain else weights.sum()
-    context = Context(table, book, weights, count, reserved, read_matrices(options.data2))
+    matrices, contrasts = read_matrices(options.data2), ContrastBook(options.contrasts)
+    context = Context(table, book, weights, count, reserved, matrices, contrasts)
 
     predictors: list[Predictor] = []
     autoregression = None
@@ -145,6 +148,7 @@ def build_spec(
     )
     check_rows(spec)
     check_labels(spec)
+    contrasts.finish()
     context.priors.finish()
     check_flat_priors(spec)
     return spec

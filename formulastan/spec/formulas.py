@@ -8,6 +8,7 @@ from formulastan.design.factors import FACTOR_FUNCTIONS
 from formulastan.errors import suggestion
 from formulastan.families.response import Response
 from formulastan.formula.algebra import Expansion, expand, is_bar
+from formulastan.formula.foreign import refuse_foreign_functions
 from formulastan.formula.nodes import Call, Dot, Name, Node, split
 from formulastan.formula.parser import parse_statements
 
@@ -27,6 +28,9 @@ class Formulas:
 def read_formulas(text: str, columns: Collection[str], not_kept: Collection[str]) -> Formulas:
     """`not_kept` were columns once, so the formula may still take them out, as in `. - id`."""
     first, *further = statements = parse_statements(text)
+    for statement in statements:
+        refuse_foreign_functions(statement.left)
+        refuse_foreign_functions(statement.right)
     if first.operator != "~":
         raise first.left.error("The first formula needs a '~', as in `y ~ x`.")
     response = Response.parse(first.left)

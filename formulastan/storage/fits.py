@@ -11,6 +11,7 @@ import io
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulastan.design.levels import level_label
+from formulastan.design.levels import labels_of, level_label
 from formulastan.design.matrices import read_matrices
 from formulastan.errors import DataError, FormulaStanError
 from formulastan.fitting.sampling import Run
@@ -61,6 +62,11 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         arrays[f"matrix_{number}"] = ((f"matrix_{number}_row", f"matrix_{number}_column"), matrix)
     if saved.options.reference is not None:
         options["reference"] = level_label(saved.options.reference)
+    if isinstance(saved.options.contrasts, Mapping):
+        options["contrasts"] = {
+            name: coding if isinstance(coding, str) else labelled_rows(coding)
+            for name, coding in saved.options.contrasts.items()
+        }
     manifest = {
         "formula": saved.formula,
         "options": options,
@@ -112,6 +118,11 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
         raise DataError(
             f"The fit could not be saved as {path}: {error.strerror}. Any earlier file is intact."
         ) from None
+
+
+def labelled_rows(matrix: pd.DataFrame) -> dict[str, Any]:
+    labels = {"index": labels_of(matrix.index), "columns": labels_of(matrix.columns)}
+    return labels | {"data": matrix.to_numpy(float).tolist()}
 
 
 def checksum(content: memoryview) -> bytes:
@@ -189,6 +200,10 @@ def restored(groups: dict[str, Group], format_version: int) -> Saved:
         for name, about in manifest["matrices"].items()
     }
     options = Options(**manifest["options"] | {"data2": matrices or None})
+    if isinstance(options.contrasts, Mapping):
+        codings = options.contrasts.items()
+        contrasts = {k: v if isinstance(v, str) else pd.DataFrame(**v) for k, v in codings}
+        options = replace(options, contrasts=contrasts)
     formula = manifest["formula"]
     spec = build_spec(formula, frame, options, manifest["learned"], names_in(formula))
     object.__setattr__(spec, "dropped_rows", manifest["dropped_rows"])

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.design.contrasts import ContrastBook
 from formulastan.design.matrices import Matrices
 from formulastan.design.matrix import Coding
 from formulastan.design.table import Table
@@ -30,6 +31,7 @@ class Context:
     count: float  # their sum
     is_reserved: Callable[[str], bool]  # whether a column's name would pass for another label
     matrices: Matrices
+    contrasts: ContrastBook
     target: str = "mu"
     category: str | None = None
     anchor: Anchor = field(default_factory=Anchor)
@@ -60,7 +62,7 @@ class Context:
         """Shared by equal designs, so that Stan gets one matrix for all categories."""
         key = (Coding, expansion.intercept, expansion.terms)
         coding: Coding = self.table.once(
-            key, lambda: Coding.learn(expansion, self.table, self.is_reserved)
+            key, lambda: Coding.learn(expansion, self.table, self.is_reserved, self.contrasts)
         )
         return coding
 

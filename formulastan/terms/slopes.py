@@ -35,7 +35,7 @@ class Slopes(Term):
         reach = anchor.spread if has_intercept else np.hypot(anchor.spread, anchor.location)
         inflation = scales.inflation
         inflation = rough_inflation(coding, context.table) if inflation is None else inflation
-        widths = SLOPE_WIDTH * reach * inflation / scales.units
+        widths = coding.pooled(SLOPE_WIDTH * reach * inflation / scales.units)
         priors = tuple(
             context.priors.choose(
                 context.keys(column, term),
