@@ -1,5 +1,9 @@
 """Bayesian regression from R-style formulas, through readable Stan."""
 
+from formulastan.api.checking import bayes_factor, compare
+from formulastan.api.fit import Fit
+from formulastan.api.functions import fit, load
+from formulastan.api.model import Model
 from formulastan.errors import (
     DataError,
     EngineError,
@@ -9,9 +13,6 @@ from formulastan.errors import (
     OptionError,
     PriorError,
 )
-from formulastan.fitted import Fit, compare
-from formulastan.functions import fit, load
-from formulastan.model import Model
 
 __version__ = "0.2.0"
 
@@ -25,6 +26,7 @@ __all__ = [
     "Model",
     "OptionError",
     "PriorError",
+    "bayes_factor",
     "compare",
     "fit",
     "load",

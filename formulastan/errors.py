@@ -64,5 +64,11 @@ def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
         raise OptionError(f"{option}={value!r} is not known. {suggestion(value, choices, 50)}")
 
 
+def check_options(given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise OptionError(f"{name} is not an option here. {suggestion(name, known, 30)}")
+
+
 def missing_extra(what: str, extra: str) -> str:
     return f'{what} needs the {extra} extra. In your clone, run `pip install ".[{extra}]"`.'

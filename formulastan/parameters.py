@@ -127,6 +127,23 @@ class Parameter:
         shift = self.centering.means @ draws[self.centering.slopes]
         return np.asarray(draws[self] - self.centering.sign * shift)
 
+    def shift_from_priors(self, draws: "Draws") -> Array:
+        """What its values gain between where their priors apply and where they are reported."""
+        if self.centering is None:
+            return np.zeros((self.count, 1))
+        shift = self.centering.sign * self.centering.means @ draws[self.centering.slopes]
+        return np.outer([prior.at_means for prior in self.priors], shift)
+
+    @property
+    def with_default_priors(self) -> list[str]:
+        pairs = zip(self.labels, self.priors, strict=False)
+        return [label for label, prior in pairs if prior.key is None]
+
+    @property
+    def with_improper_priors(self) -> list[str]:
+        pairs = zip(self.labels, self.priors, strict=False)
+        return [label for label, prior in pairs if not prior.is_proper and not self.has_joint_prior]
+
     @cached_property
     def free_step(self) -> Array:
         """A modest change on the unconstrained scale."""
@@ -184,6 +201,33 @@ def correlations_of(roots: Array) -> Array:
     """The entries above the diagonal, for (size, size, draws) roots of covariances."""
     rows = roots / np.linalg.norm(roots, axis=1, keepdims=True)
     return np.asarray(np.einsum("aks,bks->abs", rows, rows)[np.triu_indices(len(rows), 1)])
+
+
+def partial_shapes(size: int, eta: float) -> Array:
+    """Under lkj(eta), the partial correlations are independent betas with these two equal shapes.
+
+    See Lewandowski, Kurowicka and Joe (2009).
+    """
+    return np.asarray(eta + (size - 2 - np.tril_indices(size, -1)[1]) / 2)
+
+
+def partial_correlations(entries: Array, size: int) -> Array:
+    """Those below the diagonal, row by row, from the reported entries."""
+    factors = np.linalg.cholesky(correlation_matrices(entries, size))
+    left = np.sqrt(np.cumsum(factors[..., ::-1] ** 2, axis=-1)[..., ::-1])
+    rows, columns = np.tril_indices(size, -1)
+    return np.asarray(factors[:, rows, columns] / left[:, rows, columns]).T
+
+
+def correlations_from_partial(partial: Array, size: int) -> Array:
+    factor, values = np.zeros((size, size, partial.shape[-1])), iter(partial)
+    for row in range(size):
+        left = np.ones(partial.shape[-1])
+        for column in range(row):
+            factor[row, column] = next(values) * np.sqrt(left)
+            left = np.maximum(left - factor[row, column] ** 2, 0)
+        factor[row, row] = np.sqrt(left)
+    return correlations_of(factor)
 
 
 def correlation_matrices(entries: Array, size: int) -> Array:

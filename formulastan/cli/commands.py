@@ -1,13 +1,11 @@
-"""What each command does."""
+"""The commands that build and fit models, and that look after CmdStan."""
 
 import argparse
 import os
-import sys
 import warnings
 from pathlib import Path
 
 import formulastan
-from formulastan.cli.output import write_csv
 from formulastan.cli.tables import check_levels, read_table
 from formulastan.engines import cache
 from formulastan.engines.build import Builder
@@ -24,23 +22,30 @@ SAMPLER_OPTIONS = {
     "seed": int,
     "adapt_delta": float,
 }
-GROUPS: dict[str, bool | str] = {"own": True, "none": False, "average": "average"}
 
 
-def model_of(options: argparse.Namespace) -> formulastan.Model:
-    priors = {}
-    for text in options.prior:
-        # A key or a prior may hold "=" too, but only inside parentheses.
+def assignments(flag: str, texts: list[str], example: str) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        # Either side may hold "=" too, but only inside parentheses.
         cuts = [
             at
             for at, c in enumerate(text)
             if c == "=" and text.count("(", at) == text.count(")", at)
         ]
         if not cuts:
-            raise OptionError(f'--prior {text!r} must be KEY=DIST, as in "b=normal(0, 1)".')
-        if (key := text[: cuts[-1]].strip()) in priors:
-            raise OptionError(f"--prior is given twice for {key!r}. Keep one.")
-        priors[key] = text[cuts[-1] + 1 :]
+            raise OptionError(f"{flag} {text!r} must be {example}.")
+        if (key := text[: cuts[-1]].strip()) in found:
+            raise OptionError(f"{flag} is given twice for {key!r}. Keep one.")
+        found[key] = text[cuts[-1] + 1 :].strip()
+    return found
+
+
+def model_of(options: argparse.Namespace) -> formulastan.Model:
+    priors = assignments("--prior", options.prior, 'KEY=DIST, as in "b=normal(0, 1)"')
+    contrasts = options.contrasts[0] if len(options.contrasts) == 1 else None
+    if options.contrasts and (contrasts is None or "=" in contrasts):
+        contrasts = assignments("--contrasts", options.contrasts, "FACTOR=CODING, or given once")
     names = names_in(options.formula)
     data = read_table(
         options.data,
@@ -60,6 +65,7 @@ def model_of(options: argparse.Namespace) -> formulastan.Model:
         priors=priors,
         reference=options.reference,
         dropna=options.dropna,
+        contrasts=contrasts,
     )
 
 
@@ -80,19 +86,6 @@ def run_fit(options: argparse.Namespace) -> None:
 
 def run_code(options: argparse.Namespace) -> None:
     print(model_of(options).stan_code(options.optimize), end="")
-
-
-def run_predict(options: argparse.Namespace) -> None:
-    fit, groups = formulastan.load(options.file), GROUPS[options.groups]
-    spec = fit.model._spec
-    names = spec.columns(observed=False, groups=groups)
-    data = read_table(
-        options.data, names, options.decimal, options.encoding, options.sheet, spec.table.frame
-    )
-    table = fit.predict(data, options.kind, prob=options.prob, groups=groups, seed=options.seed)
-    if fit.diagnostics.approximation or not fit.diagnostics.ok:
-        print(fit.diagnostics, file=sys.stderr)
-    write_csv(data[names], table, sys.stdout)
 
 
 def run_install(options: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Predictions as CSV that is safe to open in a spreadsheet."""
+"""Tables as CSV that is safe to open in a spreadsheet."""
 
 import re
 from typing import Any, TextIO
@@ -21,6 +21,10 @@ def write_csv(inputs: pd.DataFrame, results: pd.DataFrame, file: TextIO) -> None
     inputs = inputs.rename(columns={name: f"`{name}`" for name in results})
     parts = [inputs.iloc[np.repeat(np.arange(len(inputs)), repeats)], results]
     table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    write_table(table, file)
+
+
+def write_table(table: pd.DataFrame, file: TextIO) -> None:
     table = table.apply(
         lambda column: column if column.dtype.kind in "biufM" else column.map(as_text)
     )

@@ -210,6 +210,15 @@ class Family:
     def residual(self, y: Array, mean: Array) -> Array:
         return np.asarray(y - mean)
 
+    def relative_variance(self, theta: Theta) -> Array | None:
+        """The variance over the squared mean."""
+        return None
+
+    def latent_variance(self, theta: Theta) -> Array | float | None:
+        """Of one observation on the link's scale, where that is defined."""
+        relative = self.relative_variance(theta) if self.link.name == "log" else None
+        return None if relative is None else np.log1p(relative)
+
     def truncated_mean(self, lower: Array, upper: Array, theta: Theta) -> Array | None:
         """A closed form, where there is one; otherwise the density is integrated."""
         return None

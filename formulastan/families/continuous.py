@@ -88,6 +88,9 @@ class Gaussian(Symmetric):
         shift = np.exp(log_normal_pdf(a) - mass) - np.exp(log_normal_pdf(b) - mass)
         return np.asarray(theta["mu"] + theta["sigma"] * shift)
 
+    def latent_variance(self, theta: Theta) -> Array | float | None:
+        return theta["sigma"] ** 2 if self.link.name == "identity" else None
+
     def as_normal(self, y: Array) -> Array | None:
         return y if self.link.name == "identity" else None
 
@@ -117,6 +120,11 @@ class Student(Symmetric):
         nu, z = theta["nu"], standardized(y, theta)
         beyond = log_beta_below(np.log(nu) - 2 * np.log(np.abs(z)), nu / 2, 0.5) - np.log(2)
         return where(z < 0, beyond, log1m_exp(beyond))
+
+    def latent_variance(self, theta: Theta) -> Array | None:
+        with np.errstate(divide="ignore"):
+            variance = theta["sigma"] ** 2 * theta["nu"] / np.maximum(theta["nu"] - 2, 0)
+        return variance if self.link.name == "identity" else None
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return np.asarray(theta["mu"] + theta["sigma"] * rng.standard_t(theta["nu"], size))

@@ -71,6 +71,9 @@ class Poisson(Family):
     def logccdf(self, y: Value, theta: Theta) -> Value:
         return log_gamma_tail(y + 1, theta["mu"], False)
 
+    def relative_variance(self, theta: Theta) -> Array:
+        return np.asarray(1 / theta["mu"])
+
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return poisson_draws(theta["mu"], rng, size)
 
@@ -122,6 +125,9 @@ class NegativeBinomial(Poisson):
         mu, shape = self.arguments(theta)
         return log_beta_below(np.log(mu / shape), y + 1, shape)
 
+    def relative_variance(self, theta: Theta) -> Array:
+        return np.asarray(1 / theta["mu"] + 1 / self.arguments(theta)[1])
+
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         mu, shape = self.arguments(theta)
         return poisson_draws(rng.standard_gamma(shape, size) * (mu / shape), rng, size)
@@ -171,6 +177,9 @@ class Binomial(Family):
 
     def logccdf(self, y: Value, theta: Theta) -> Value:
         return log_beta_below(self.log_odds(theta), y + 1, theta["trials"] - y)
+
+    def latent_variance(self, theta: Theta) -> Array | float | None:
+        return self.link.latent_variance
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return rng.binomial(np.asarray(theta["trials"], np.int64), theta["mu"], size)

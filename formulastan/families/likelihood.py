@@ -1,6 +1,6 @@
 """A family together with a row's weight, censoring and truncation: the NumPy side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,12 @@ class Likelihood:
         if self.truncation:
             return self.filled(intervals.truncated_mean(self.family, *self.truncation, self.theta))
         return self.filled(self.family.mean(self.theta))
+
+    def mean_per_trial(self) -> Array:
+        if "trials" not in self.theta:
+            return self.mean()
+        trials = np.maximum(self.theta["trials"], 1)
+        return np.asarray(replace(self, theta=self.theta | {"trials": trials}).mean() / trials)
 
     @np.errstate(all="ignore")
     def sample(self, rng: np.random.Generator) -> Array:

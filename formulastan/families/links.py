@@ -18,6 +18,7 @@ class Link:
     # Of the probability that the inverse gives: unlike the probability, exact in both tails.
     exact_log_odds: Callable[[Value], Value] | None = None
     is_unitless: bool = True
+    latent_variance: float | None = None  # of the distribution whose CDF the inverse is
 
     def log_odds(self, eta: Value) -> Value:
         if self.exact_log_odds:
@@ -48,18 +49,20 @@ LINKS = {
         Link("inverse", lambda mu: 1 / mu, lambda eta: 1 / eta, is_unitless=False),
         Link("sqrt", np.sqrt, np.square, is_unitless=False),
         Link("softplus", lambda mu: mu + log1m_exp(-mu), log1p_exp, is_unitless=False),
-        Link("logit", special.logit, special.expit, lambda eta: eta),
+        Link("logit", special.logit, special.expit, lambda eta: eta, latent_variance=np.pi**2 / 3),
         Link(
             "probit",
             special.ndtri,
             special.ndtr,
             lambda eta: log_normal_cdf(eta) - log_normal_cdf(-eta),
+            latent_variance=1,
         ),
         Link(
             "cloglog",
             lambda mu: np.log(-log1m(mu)),
             lambda eta: -np.expm1(-np.exp(eta)),
             cloglog_log_odds,
+            latent_variance=np.pi**2 / 6,
         ),
         Link(
             "cauchit",

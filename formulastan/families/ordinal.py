@@ -95,6 +95,9 @@ class Ordinal(OneOfCategories):
     def distance(self, threshold: Value, eta: Value) -> Value:
         return threshold - eta
 
+    def latent_variance(self, theta: Theta) -> Array | float | None:
+        return self.link.latent_variance
+
     def log_odds(self, theta: Theta) -> Array:
         return np.asarray(self.link.log_odds(self.distance(theta["threshold"], theta["eta"])))
 

@@ -64,6 +64,9 @@ class Lognormal(Family):
         share = log_normal_mass(a - theta["sigma"], b - theta["sigma"]) - log_normal_mass(a, b)
         return np.asarray(np.exp(theta["mu"] + theta["sigma"] ** 2 / 2 + share))
 
+    def latent_variance(self, theta: Theta) -> Array | float | None:
+        return theta["sigma"] ** 2 if self.link.name == "identity" else None
+
     def as_normal(self, y: Array) -> Array | None:
         return np.log(y) if self.link.name == "identity" else None
 
@@ -137,6 +140,9 @@ class Gamma(PositiveMean):
     def logccdf(self, y: Value, theta: Theta) -> Value:
         shape, rate = self.arguments(theta)
         return log_gamma_tail(shape, rate * y, True)
+
+    def relative_variance(self, theta: Theta) -> Array:
+        return np.asarray(1 / theta["shape"])
 
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         shape, rate = self.arguments(theta)

@@ -1,6 +1,7 @@
-"""K-fold cross-validation. Every refit keeps the whole model's columns, levels and priors."""
+"""Cross-validation by refits, which keep the whole model's columns, levels and priors."""
 
 import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import starmap
 from typing import Any
@@ -12,28 +13,24 @@ from formulastan.arrays import Array
 from formulastan.engines.progress import Progress
 from formulastan.engines.run import on_workers
 from formulastan.errors import FormulaStanWarning, OptionError, listing
-from formulastan.fitting.sampling import sample
+from formulastan.fitting.sampling import Run, sample
 from formulastan.fitting.settings import Settings
 from formulastan.posterior.accuracy import log_scores
-from formulastan.posterior.comparison import check_independent_rows, elpd_result
 from formulastan.posterior.draws import Posterior
+from formulastan.posterior.labelled import row_coordinate
+from formulastan.posterior.loo import check_independent_rows, elpd_result
 from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.psis import log_mean_exp
+from formulastan.posterior.units import Units, labels_by
 from formulastan.spec.model_spec import ModelSpec
 
 
-def folds_of(spec: ModelSpec, k: Any, by: Any, seed: int) -> Array:
+def units_by(spec: ModelSpec, by: Any) -> Array:
     check_independent_rows(spec)
-    units = np.arange(len(spec.table))
-    if by is not None:
-        if isinstance(by, str) and by not in spec.table.frame:
-            raise OptionError(
-                f"by={by!r} is no column that the model uses: {listing(spec.table.frame, 12)}. "
-                "For another column, pass its values, one for each fitted row."
-            )
-        labels = spec.table.frame[by] if isinstance(by, str) else pd.Series(by)
-        if len(labels) != len(units) or labels.isna().any():
-            raise OptionError(f"by needs a label for each of the {len(units):,} fitted rows.")
-        units = pd.factorize(labels)[0]
+    return np.arange(len(spec.table)) if by is None else pd.factorize(labels_by(spec, by))[0]
+
+
+def folds_of(units: Array, k: Any, by: Any, seed: int) -> Array:
     count = int(units.max()) + 1
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 2 <= k <= count:
         what = "rows" if by is None else "groups"
@@ -41,30 +38,54 @@ def folds_of(spec: ModelSpec, k: Any, by: Any, seed: int) -> Array:
     return np.asarray((np.random.default_rng(seed).permutation(count) % k)[units])
 
 
-def score_fold(spec: ModelSpec, is_held_out: Array, settings: Settings) -> tuple[Array, bool]:
+def fit_without(spec: ModelSpec, is_held_out: Array, settings: Settings) -> Run:
     """A group with no rows left keeps its effect, which is then a draw from the population."""
-    run = sample(spec, spec.rows.take(np.flatnonzero(~is_held_out)), settings)
-    held_out = spec.rows.take(np.flatnonzero(is_held_out))
-    return log_scores(
-        Forecast(run.posterior, held_out, True, run.posterior.seed)
-    ), run.diagnostics.ok
+    return sample(spec, spec.rows.take(np.flatnonzero(~is_held_out)), settings)
+
+
+def score_fold(spec: ModelSpec, is_held_out: Array, settings: Settings) -> tuple[Array, bool]:
+    run = fit_without(spec, is_held_out, settings)
+    held_out = Forecast(run.posterior, spec.rows.take(np.flatnonzero(is_held_out)), True, 0)
+    return log_scores(held_out), run.diagnostics.ok
+
+
+def score_unit(spec: ModelSpec, codes: Array, unit: int, settings: Settings) -> tuple[Array, bool]:
+    run = fit_without(spec, codes == unit, settings)
+    ((_, score),) = Units.of(spec, codes).map(run.posterior, log_mean_exp, np.array([unit]))
+    return score, run.diagnostics.ok
+
+
+def refits(
+    score: Callable[..., tuple[Array, bool]], tasks: Sequence[tuple[Any, ...]], settings: Settings
+) -> Iterator[tuple[Array, bool]]:
+    quiet, executor = replace(settings.decided(), progress=False, executor=None), settings.executor
+    calls = [(*task, quiet) for task in tasks]
+    with Progress(settings.progress).bar("Refitting", len(calls), unit="fit") as bar:
+        for result in on_workers(executor, score, calls) if executor else starmap(score, calls):
+            yield result
+            bar.update(1)
+
+
+def refitted(
+    spec: ModelSpec, settings: Settings, units: Units, chosen: Array
+) -> tuple[Array, bool]:
+    tasks = [(spec, units.codes, unit) for unit in chosen]
+    scores, are_sound = zip(*refits(score_unit, tasks, settings), strict=True)
+    return np.concatenate(scores), all(are_sound)
 
 
 def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) -> Any:
-    spec, executor = posterior.spec, settings.executor
-    folds = folds_of(spec, k, by, seed)
-    masks = [folds == fold for fold in range(k)]
-    quiet = replace(settings.decided(), progress=False, executor=None)
-    tasks = [(spec, mask, quiet) for mask in masks]
-    results = on_workers(executor, score_fold, tasks) if executor else starmap(score_fold, tasks)
+    spec = posterior.spec
+    units = units_by(spec, by)
+    folds = folds_of(units, k, by, seed)
+    tasks = [(spec, folds == fold) for fold in range(k)]
     elpd, troubled = np.empty(len(folds)), []
-    with Progress(settings.progress).bar("Refitting", k, unit="fold") as bar:
-        for fold, (scores, is_sound) in enumerate(results):
-            elpd[masks[fold]] = scores
-            troubled += [] if is_sound else [fold + 1]
-            bar.update(1)
+    for fold, (scores, is_sound) in enumerate(refits(score_fold, tasks, settings)):
+        elpd[folds == fold] = scores
+        troubled += [] if is_sound else [fold + 1]
     in_sample = log_scores(Forecast.of(posterior, None, observed=True))
-    result = elpd_result(posterior, elpd, in_sample, k)
+    rows = {"row": row_coordinate(spec.table.frame.index)}
+    result = elpd_result(posterior, elpd, in_sample, units, rows, k)
     result.warning = bool(troubled)
     result.elpd_i = result.elpd_i.assign_coords(fold=("row", folds + 1))
     if troubled:

@@ -11,6 +11,7 @@ from formulastan.families.likelihood import along_rows
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.prediction import Chunk, Forecast
 from formulastan.posterior.psis import log_mean_exp
+from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
 
 
@@ -25,7 +26,7 @@ def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
     has_ranks = spec.family.is_one_of_categories and bool(spec.family.thresholds)
 
     def mean_of(chunk: Chunk) -> Array:
-        mean = chunk.mean()
+        mean = chunk.drawn(Quantity(spec))
         return np.tensordot(np.arange(1, len(mean) + 1), mean, 1) if has_ranks else mean
 
     origin = mean_of(Chunk(Forecast.of(posterior, None), slice(0, 1)))  # keeps the sums small

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 from scipy import special
 
+from formulastan import triangles
 from formulastan.arrays import Array
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import Rows
@@ -32,6 +33,12 @@ def random_terms(rows: Rows, with_unseen: bool) -> list[GroupTerm]:
     ]
 
 
+def has_unseen_group(rows: Rows) -> Array:
+    named = (term for term in random_terms(rows, True) if "index" in rows.terms[term])
+    shares = sum((term.unknown_share(rows.terms[term]) for term in named), np.zeros(rows.count))
+    return shares > 0
+
+
 def deviation_factors(
     posterior: Posterior, rows: Rows, terms: list[GroupTerm]
 ) -> tuple[list[int], Array]:
@@ -45,15 +52,11 @@ def deviation_factors(
                     rows.terms[term], posterior.draws
                 )
     by_block = list(loadings.values())
-    factors = np.zeros((len(by_block), len(by_block), rows.count, posterior.count))
+    covariances = np.zeros((len(by_block), len(by_block), rows.count, posterior.count))
     for a, b in zip(*np.tril_indices(len(by_block)), strict=True):
-        shared = [block for block in by_block[a] if block in by_block[b]]
-        entry = sum((by_block[a][block] * by_block[b][block]).sum(axis=0) for block in shared)
-        entry = entry - (factors[a, :b] * factors[b, :b]).sum(axis=0)
-        factors[a, b] = (
-            np.sqrt(np.maximum(entry, 0)) if a == b else entry / (factors[b, b] + 1e-300)
-        )
-    return list(loadings), factors
+        for block in (block for block in by_block[a] if block in by_block[b]):
+            covariances[a, b] += (by_block[a][block] * by_block[b][block]).sum(axis=0)
+    return list(loadings), triangles.cholesky(covariances)
 
 
 def shifted(etas: list[Array], numbers: list[int], deviations: Array) -> list[Array]:
@@ -62,10 +65,16 @@ def shifted(etas: list[Array], numbers: list[int], deviations: Array) -> list[Ar
 
 
 def with_random_groups(
-    posterior: Posterior, rows: Rows, etas: list[Array], rng: np.random.Generator
+    posterior: Posterior,
+    rows: Rows,
+    etas: list[Array],
+    rng: np.random.Generator,
+    is_shared: bool = False,
 ) -> list[Array]:
+    """Each row gets a random group of its own, or with `is_shared` all lie at one quantile."""
     numbers, factors = deviation_factors(posterior, rows, random_terms(rows, False))
-    return shifted(etas, numbers, (factors * rng.standard_normal(factors.shape[1:])).sum(axis=1))
+    noise = rng.standard_normal((len(factors), 1 if is_shared else rows.count, posterior.count))
+    return shifted(etas, numbers, (factors * noise).sum(axis=1))
 
 
 def averaged_mean(
@@ -75,8 +84,6 @@ def averaged_mean(
     etas: list[Array],
     mean: Callable[[list[Array]], Array],
 ) -> Array:
-    if not terms or posterior.spec.has_linear_mean:
-        return mean(etas)
     numbers, factors = deviation_factors(posterior, rows, terms)
     rule = (
         normal_rule(len(numbers)) if len(numbers) > 1 else rule_for(posterior, numbers[0], factors)
@@ -103,10 +110,12 @@ def rule_for(posterior: Posterior, number: int, factors: Array) -> tuple[Array, 
     return nodes[:, None], weights / weights.sum()
 
 
-def normal_rule(dimensions: int, count: int | None = None) -> tuple[Array, Array]:
+def normal_rule(
+    dimensions: int, count: int | None = None, quasi_random: int = QUASI_RANDOM_POINTS
+) -> tuple[Array, Array]:
     """Nodes and weights for a standard normal: Gauss-Hermite, or Sobol in many dimensions."""
     if not (count := count or NODES_PER_AXIS.get(dimensions)):
-        points = scipy.stats.qmc.Sobol(dimensions, seed=0).random(QUASI_RANDOM_POINTS)
+        points = scipy.stats.qmc.Sobol(dimensions, seed=0).random(quasi_random)
         return special.ndtri(points), np.full(len(points), 1 / len(points))
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     grid = np.indices([len(nodes)] * dimensions).reshape(dimensions, -1).T

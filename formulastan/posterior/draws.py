@@ -1,6 +1,6 @@
 """A model's draws, by parameter and by label."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,14 @@ class Posterior:
     @property
     def is_approximate(self) -> bool:
         return self.algorithm != "nuts"
+
+    def take(self, numbers: slice | Array) -> "Posterior":
+        """Some of the draws, as one chain."""
+        draws = {parameter: values[..., numbers] for parameter, values in self.draws.items()}
+        return replace(self, draws=draws, chains=1, statistics={})
+
+    def thinned(self, count: int) -> "Posterior":
+        return self.take(np.unique(np.linspace(0, self.count - 1, count).astype(int)))
 
     def labelled(self, groups: bool = False) -> tuple[list[str], Array]:
         """Labels, and a row of draws for each. Single groups' effects come last."""

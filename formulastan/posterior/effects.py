@@ -1,6 +1,6 @@
 """What a model says of its predictors. Each answer is a quantity, on a grid, averaged, compared."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,210 +8,219 @@ import numpy as np
 import pandas as pd
 
 from formulastan.arrays import Array
-from formulastan.design.columns import type_name
-from formulastan.design.levels import labels_of, level_label
-from formulastan.errors import OptionError, check_choice
+from formulastan.design.columns import as_frame, type_name
+from formulastan.design.levels import level_label
+from formulastan.errors import OptionError, check_choice, listing
+from formulastan.posterior.answers import Answer, Part, keyed
 from formulastan.posterior.averages import Averages
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.grids import Grids, Variables
-from formulastan.posterior.prediction import Chunk, Forecast
-from formulastan.posterior.summary import PREDICTED, marked, predicted
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.posterior.populations import Population
+from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Forecast, estimand
+from formulastan.posterior.quantities import SCALES, Quantity
 
 KINDS = ("prediction", "average", "contrast", "slope")
 SLOPE_STEP = 1e-4  # of the predictor's standard deviation
 JUMP = 0.1  # two neighbouring slopes that differ by this share of the larger have one between them
-GROUP_WORDS = {
-    True: "its own effects",
-    False: "no effects",
-    "average": "averaged over its population",
+
+
+@dataclass(frozen=True)
+class Comparison:
+    compute: Callable[[Array, Array], Array]  # of a value and its baseline
+    label: str
+    words: str
+    no_effect: float
+
+
+COMPARISONS = {
+    "difference": Comparison(np.subtract, "{0} - {1}", "the difference in", 0),
+    "ratio": Comparison(np.divide, "{0} / {1}", "the ratio of", 1),
+    "odds_ratio": Comparison(
+        lambda a, b: a * (1 - b) / (b * (1 - a)), "{0} / {1}", "the odds ratio of", 1
+    ),
+    "lift": Comparison(lambda a, b: a / b - 1, "({0} - {1}) / {1}", "the relative change in", 0),
+}
+# The positions of the baselines and of the values that are compared with them.
+PAIRS: dict[str, Callable[[int], Any]] = {
+    "reference": lambda count: (np.zeros(count - 1, int), np.arange(1, count)),
+    "sequential": lambda count: (np.arange(count - 1), np.arange(1, count)),
+    "all": lambda count: np.triu_indices(count, 1),
 }
 
 
 @dataclass(frozen=True)
-class Answer:
-    """Some rows of a table: what each is about, and its draws."""
+class Question:
+    """The arguments of `Fit.effects`."""
 
-    keys: pd.DataFrame
-    draws: Array
+    variables: Variables
+    kind: str = "prediction"
+    at: Variables = None
+    by: Variables = None
+    groups: Any = None
+    over: Any = None
+    weights: Any = None
+    pairs: str = "reference"
+    compare: str = "difference"
+    scale: str = "response"
+    parameter: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("kind", self.kind, KINDS)
+        check_choice("pairs", self.pairs, list(PAIRS))
+        check_choice("compare", self.compare, list(COMPARISONS))
+        check_choice("scale", self.scale, list(SCALES))
+        if self.kind != "contrast" and (self.pairs, self.compare) != ("reference", "difference"):
+            raise OptionError('pairs and compare are about contrasts. Pass kind="contrast".')
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.kind != "prediction" or self.over is not None or self.weights is not None
 
 
-def effects(
-    posterior: Posterior,
-    variables: Variables,
-    kind: str,
-    at: Variables,
-    by: Variables,
-    groups: Any,
-    prob: float,
-) -> pd.DataFrame:
-    check_choice("kind", kind, KINDS)
+def answer(posterior: Posterior, question: Question, quantity: Quantity | None = None) -> Answer:
     posterior = without_serial_residuals(posterior)
-    grids = Grids(posterior.spec)
-    focus, held, split = grids.chosen(variables), grids.chosen(at), grids.chosen(by)
+    spec, grids = posterior.spec, Grids(posterior.spec)
+    quantity = quantity or Quantity.of(spec, SCALES[question.scale], question.parameter, True)
+    own_rows = not isinstance(question.over, str | None)
+    focus, held = grids.chosen(question.variables), grids.chosen(question.at)
+    split = grids.chosen(question.by, list(as_frame(question.over)) if own_rows else ())
     if not focus:
         raise OptionError('Name a predictor, as in effects("x").')
-    if kind == "prediction":
-        return predictions(posterior, focus | split | held, groups, prob)
-    modes = grids.group_modes([*focus, *held, *split], groups, others="average")
-    average = fitted_rows(posterior, held, split, modes)
-    if kind == "average":
-        answers: Iterable[Answer] = averages(average, focus)
-    else:
-        compute = contrasts if kind == "contrast" else slopes
-        answers = (each for item in focus.items() for each in compute(average, *item))
-    tables = [summarised(posterior, answer, prob, kind != "average") for answer in answers]
-    subject = {"average": "", "contrast": "the difference in ", "slope": "the slope of "}[kind]
-    where = f"averaged over the fitted rows{' with their weights' * (grids.weights is not None)}"
-    return titled(pd.concat(tables, ignore_index=True), posterior, subject, where, modes)
+    if not question.is_averaged:
+        return predictions(posterior, quantity, focus | split | held, question.groups)
+
+    modes = grids.group_modes([*focus, *held, *split], question.groups, others="average")
+    population = Population.of(grids, question.over, question.weights, modes, split | held)
+    population = population.narrowed(grids, held, split).per_trial(grids, split | held)
+    shown = [*(split | held), *(name for name in population.held if name not in focus)]
+    average = Averages.over(posterior, population.rows, population.weights, shown, modes)
+    within = f" within each {listing(split)}" if split else ""
+    where = f"averaged{within} over {population.words}"
+    if question.kind == "slope":
+        parts = (slope(average, quantity, *item) for item in focus.items())
+        return Answer(
+            posterior, quantity, estimand(f"the slope of {quantity}", where, modes), parts, 0
+        )
+    if question.kind != "contrast":
+        grid = grids.with_parents(grids.grid(focus))
+        subject = f"{quantity} at each {listing(focus)}"
+        part = Part(keyed(grid, average.keys), flattened(average.at_each(quantity, grid)))
+        return Answer(posterior, quantity, estimand(subject, where, modes), [part])
+    comparison, is_relative = COMPARISONS[question.compare], question.compare != "difference"
+    check_comparable(quantity, question.compare)
+    parts = (
+        part
+        for name, given in focus.items()
+        for part in contrasts(average, quantity, name, given, question.pairs, comparison)
+    )
+    sentence = estimand(f"{comparison.words} {quantity}", f"first {where}", modes)
+    return Answer(posterior, quantity, sentence, parts, comparison.no_effect, is_relative)
 
 
 def without_serial_residuals(posterior: Posterior) -> Posterior:
     """Effects describe the predictors, not what one series happened to do."""
+    if not posterior.spec.autoregression:
+        return posterior
     return replace(posterior, spec=replace(posterior.spec, autoregression=None))
 
 
+def check_comparable(quantity: Quantity, compare: str) -> None:
+    if compare == "odds_ratio" and not quantity.is_probability:
+        raise OptionError(
+            f'An odds ratio compares probabilities, and this is {quantity}. Use compare="ratio", '
+            'or for the log odds ratios of a logit model, scale="link" with the difference.'
+        )
+
+
 def predictions(
-    posterior: Posterior, chosen: dict[str, Any], groups: Any, prob: float, kind: str = "mean"
-) -> pd.DataFrame:
+    posterior: Posterior, quantity: Quantity, chosen: Mapping[str, Any], groups: Any
+) -> Answer:
     grids = Grids(posterior.spec)
     grid = grids.with_parents(grids.grid(chosen))
     modes = grids.group_modes(list(grid), groups, others=False)
     rows = grids.completed(grid, modes)
-    forecast = replace(Forecast.of(posterior, rows, modes), is_per_trial=True)
-    values = np.concatenate(list(forecast.map(lambda chunk: chunk.estimates(kind, prob))), axis=-2)
-    shown = [name for name in rows if name in grid or name not in grids.trial_columns]
-    table = described(posterior, rows[shown], values, PREDICTED)
-    return titled(table, posterior, "", "at the values shown", modes)
+    keys = rows[[name for name in rows if name in grid or name not in grids.trial_columns]]
+
+    def part(chunk: Chunk) -> Part:
+        drawn = chunk.drawn(quantity)
+        return Part(keys.iloc[chunk.part], drawn, chunk.expected(quantity, drawn))
+
+    sentence = estimand(str(quantity), "at the values shown", modes)
+    return Answer(posterior, quantity, sentence, Forecast.of(posterior, rows, modes).map(part))
 
 
-def titled(
-    table: pd.DataFrame, posterior: Posterior, subject: str, where: str, modes: Mapping[str, Any]
-) -> pd.DataFrame:
-    spec, response = posterior.spec, str(posterior.spec.response.node)
-    quantity = f"the expected {response}"
-    if "trials" in spec.values or spec.family.support.is_binary or spec.family.is_one_of_categories:
-        quantity = f"the probability of {response}"
-    about_groups = "".join(f"; {name}: {GROUP_WORDS[mode]}" for name, mode in modes.items())
-    sentence = f"{subject}{quantity}, {where}{about_groups}."
-    table.attrs["estimand"] = sentence[0].upper() + sentence[1:]
-    return marked(table, posterior, response)
+def flattened(draws: Array) -> Array:
+    """(..., grid, keys, draws) with one axis of rows."""
+    return draws.reshape(*draws.shape[:-3], -1, draws.shape[-1])
 
 
-def summarised(posterior: Posterior, answer: Answer, prob: float, is_change: bool) -> pd.DataFrame:
-    values, columns = predicted(answer.draws, prob, posterior.spec.has_bounded_mean), PREDICTED
-    if is_change:
-        positive = np.where(np.isnan(values[..., -1]), np.nan, (answer.draws > 0).mean(axis=-1))
-        values, columns = (
-            np.insert(values, -1, positive, axis=-1),
-            [*columns[:-1], "p_positive", columns[-1]],
-        )
-    return described(posterior, answer.keys, values, columns)
-
-
-def described(
-    posterior: Posterior, keys: pd.DataFrame, values: Array, columns: list[str]
-) -> pd.DataFrame:
-    """A row of estimates for each row of keys, and for each category if there are any."""
-    if values.ndim == 3:
-        assert posterior.spec.family.categories
-        categories = pd.DataFrame({"category": posterior.spec.family.categories.values})
-        keys = keys.rename(columns={"category": "`category`"}).merge(categories, how="cross")
-        values = values.swapaxes(0, 1).reshape(-1, len(columns))
-    keys = keys.rename(columns={name: f"`{name}`" for name in columns}).reset_index(drop=True)
-    return pd.concat([keys, pd.DataFrame(values, columns=columns)], axis=1)
-
-
-def fitted_rows(
-    posterior: Posterior, held: dict[str, Any], split: dict[str, Any], modes: Mapping[str, Any]
-) -> Averages:
-    """Values to split by pick out rows if they all occur, and otherwise are held like `at`."""
-    grids = Grids(posterior.spec)
-    rows, keys = grids.frame.reset_index(drop=True), list(split | held)
-    weights = np.ones(len(rows)) if grids.weights is None else grids.weights
-    for name, given in split.items():
-        if given is not None and name not in held:
-            found = pd.Series(labels_of(rows[name]))
-            if set(labels_of(given)) <= set(found):
-                is_picked = found.isin(labels_of(given)).to_numpy()
-                rows, weights = rows[is_picked], weights[is_picked]
-            else:
-                held = held | {name: given}
-    if held:
-        grid = grids.with_parents(grids.grid(held))
-        rows = grid.merge(rows.drop(columns=list(grid)), how="cross")
-        weights = np.tile(weights, len(grid))
-    return Averages.over(posterior, rows, weights, keys, modes)
-
-
-def per_trial(chunk: Chunk) -> Array:
-    return chunk.mean() / chunk.trials
-
-
-def with_values(average: Averages, values: Mapping[str, Any]) -> Array:
-    return average.of(per_trial, average.rows.assign(**values))
-
-
-def labelled(average: Averages, draws: Array, about: Mapping[str, Any]) -> Answer:
-    keys = average.keys.rename(columns={name: f"`{name}`" for name in about})
-    return Answer(keys.assign(**about)[[*about, *keys]], draws)
-
-
-def averages(average: Averages, focus: dict[str, Any]) -> Iterator[Answer]:
-    grids = Grids(average.posterior.spec)
-    grid = grids.with_parents(grids.grid(focus))
-    merged = average.merged(list(grid))
-    for values in grid.to_dict("records"):
-        yield labelled(average, with_values(merged, values), values)
-
-
-def contrasts(average: Averages, name: str, given: list[Any] | None) -> Iterator[Answer]:
-    """Each value against the first. For a number with no values given, one unit more."""
-    grids = Grids(average.posterior.spec)
+def contrasts(
+    average: Averages,
+    quantity: Quantity,
+    name: str,
+    given: list[Any] | None,
+    pairs: str,
+    comparison: Comparison,
+) -> Iterator[Part]:
+    """For a number with no values given, one unit more against the rows as they are."""
+    grids, compare = Grids(average.posterior.spec), np.errstate(all="ignore")(comparison.compute)
     if given is None and not grids.has_few_values(name):
         merged = average.merged()
-        column = merged.rows[name]
-        change = with_values(merged, {name: column + unit_of(column)}) - with_values(merged, {})
-        yield labelled(average, change, {"term": name, "contrast": "+1"})
+        column = own_values(merged, name)
+        versions = merged.rows.assign(**{name: column + unit_of(column)}), merged.rows
+        both = (merged.of(lambda chunk: chunk.drawn(quantity), rows) for rows in versions)
+        yield Part(keyed({"term": name, "contrast": "+1"}, average.keys), compare(*both))
         return
     grid = grids.with_parents(grids.grid({name: given or grids.levels(name)}))
     if len(grid) < 2:
         raise OptionError(f"A contrast needs at least two values of {name!r}.")
     is_ambiguous = grid[name].duplicated().any()  # as rooms that each school numbers from 1
-    (first, base), *others = (
-        (":".join(map(level_label, values.values() if is_ambiguous else [values[name]])), values)
-        for values in grid.to_dict("records")
-    )
-    merged = average.merged(list(grid))
-    reference = with_values(merged, base)
-    for label, values in others:
-        about = {"term": name, "contrast": f"{label} - {first}"}
-        yield labelled(average, with_values(merged, values) - reference, about)
+    named = grid if is_ambiguous else grid[[name]]
+    labels = [":".join(map(level_label, values)) for values in named.itertuples(index=False)]
+    draws, (baselines, others) = average.at_each(quantity, grid), PAIRS[pairs](len(grid))
+    batch = max(1, NUMBERS_PER_CHUNK * len(grid) // draws.size)
+    for start in range(0, len(others), batch):
+        other, baseline = others[start : start + batch], baselines[start : start + batch]
+        texts = [
+            comparison.label.format(labels[a], labels[b])
+            for a, b in zip(other, baseline, strict=True)
+        ]
+        change = compare(draws[..., other, :, :], draws[..., baseline, :, :])
+        about = pd.DataFrame({"term": name, "contrast": texts})
+        yield Part(keyed(about, average.keys), flattened(change))
 
 
-def slopes(average: Averages, name: str, given: list[Any] | None) -> Iterator[Answer]:
+def slope(average: Averages, quantity: Quantity, name: str, given: list[Any] | None) -> Part:
     """From three points just above each row's value, so that a step at that value is no slope."""
-    spec: ModelSpec = average.posterior.spec
-    if Grids(spec).is_factor(name):
+    grids = Grids(average.posterior.spec)
+    if grids.is_factor(name):
         raise OptionError(f'{name!r} is a factor, which has no slope. Use kind="contrast".')
     if given is not None:
         raise OptionError(f"For slopes at chosen values, pass at={{{name!r}: {given}}}.")
-    merged, training = average.merged(), spec.table.frame[name]
-    column, unit = merged.rows[name], unit_of(training)
+    apart = set(average.rows) - grids.spec.interacting_with([name]) if quantity.is_linear else ()
+    merged, training = average.merged(apart), grids.frame[name]
+    column, unit = own_values(merged, name), unit_of(training)
     step = SLOPE_STEP * (training.std(ddof=0) or unit)
     if type_name(training) == "numbers":  # near zero, log and sqrt bend within that step
         step = np.where(column == 0, step, np.minimum(step, np.abs(column) / 1000))
     widths = np.broadcast_to(np.asarray(step / unit, float), len(column))
 
-    def slope(*chunks: Chunk) -> Array:
-        near, far = np.diff([per_trial(chunk) for chunk in chunks], axis=0)
-        has_jump = np.abs(far - near) > JUMP * np.maximum(np.abs(near), np.abs(far))
-        gentler = np.where(np.abs(near) < np.abs(far), near, far)
-        rise = np.where(has_jump, gentler, near - 1.5 * (far - near))  # carried back to the row
+    def derivative(*chunks: Chunk) -> Array:
+        first, second, third = (chunk.drawn(quantity) for chunk in chunks)
+        near, far = second - first, third - second
+        bend, near_size, far_size = far - near, np.abs(near), np.abs(far)
+        rise = near - 1.5 * bend  # carried back to the row
+        if (has_jump := np.abs(bend) > JUMP * np.maximum(near_size, far_size)).any():
+            rise = np.where(has_jump, np.where(near_size < far_size, near, far), rise)
         return np.asarray(rise / widths[chunks[0].part, None])
 
     versions = (merged.rows.assign(**{name: column + count * step}) for count in (1, 2, 3))
-    yield labelled(average, merged.of(slope, *versions), {"term": name})
+    return Part(keyed({"term": name}, average.keys), merged.of(derivative, *versions))
+
+
+def own_values(average: Averages, name: str) -> pd.Series:
+    """In the type that the model read, whatever the rows hold them as."""
+    return average.posterior.spec.table.for_new(average.rows, [name], ()).frame[name]
 
 
 def unit_of(column: pd.Series) -> Any:

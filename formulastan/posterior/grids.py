@@ -99,10 +99,10 @@ class Grids:
             groups = own | dict(groups or {})
         return checked_groups(self.spec, groups, others)
 
-    def chosen(self, variables: Variables) -> dict[str, Any]:
+    def chosen(self, variables: Variables, further: Collection[str] = ()) -> dict[str, Any]:
         """Each named column, with the values given for it or None."""
         names = [variables] if isinstance(variables, str) else variables or []
-        known = self.spec.columns(observed=False)
+        known = [*self.spec.columns(observed=False), *further]
         for name in names:
             if name not in known:
                 raise OptionError(

@@ -42,7 +42,9 @@ def row_coordinate(index: pd.Index) -> Array:
     return index.to_flat_index().to_numpy()
 
 
-def rows_array(posterior: Posterior, values: Array, index: pd.Index) -> "xr.DataArray":
+def rows_array(
+    posterior: Posterior, values: Array, index: pd.Index, name: str | None = None
+) -> "xr.DataArray":
     """(rows, draws) or (categories, rows, draws) as chain, draw, row and category."""
     import xarray as xr
 
@@ -52,7 +54,7 @@ def rows_array(posterior: Posterior, values: Array, index: pd.Index) -> "xr.Data
         assert posterior.spec.family.categories
         coordinates["category"] = list(posterior.spec.family.categories.values)
         values = values.swapaxes(2, 3)
-    name = str(posterior.spec.response.node)
+    name = name or str(posterior.spec.response.node)
     return xr.DataArray(values, coordinates, list(coordinates), name, attributes(posterior))
 
 

@@ -1,9 +1,10 @@
 """Predictions and log-likelihoods, in NumPy and in chunks of rows. Only the spec is consulted."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,20 +13,24 @@ import pandas as pd
 from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.cores import available_cores, single_threaded_blas
-from formulastan.errors import OptionError, check_choice, suggestion
+from formulastan.errors import OptionError, suggestion
 from formulastan.families.likelihood import Likelihood
-from formulastan.posterior.averaging import averaged_mean, random_terms, with_random_groups
-from formulastan.posterior.draws import Posterior
-from formulastan.posterior.summary import (
-    PREDICTED,
-    check_prob,
-    is_decided_by_few,
-    marked,
-    predicted,
+from formulastan.posterior.averaging import (
+    averaged_mean,
+    has_unseen_group,
+    random_terms,
+    with_random_groups,
 )
+from formulastan.posterior.draws import Posterior
+from formulastan.posterior.quantities import Quantity
+from formulastan.posterior.summary import PREDICTED, check_prob, marked
 from formulastan.spec.model_spec import Groups, ModelSpec, Rows
 
-KINDS = ("response", "mean", "link")
+GROUP_WORDS = {
+    True: "its own effects",
+    False: "no effects",
+    "average": "averaged over its population",
+}
 NUMBERS_PER_CHUNK = 1 << 18
 CHUNKS_AT_ONCE = 64
 
@@ -40,23 +45,33 @@ def checked_seed(seed: Any, default: int) -> int:
     return int(seed)
 
 
+def in_threads(run: Callable[[Any], Result], tasks: Iterable[Any]) -> Iterator[Result]:
+    """In order, and only a few ahead of whoever reads the results."""
+    waiting = iter(tasks)
+    with single_threaded_blas(), ThreadPoolExecutor(min(8, available_cores())) as pool:
+        while some := list(islice(waiting, CHUNKS_AT_ONCE)):
+            yield from pool.map(run, some)
+
+
 class Chunk:
     """Some rows, with every draw."""
 
-    def __init__(self, forecast: "Forecast", part: slice) -> None:
+    def __init__(self, forecast: "Forecast", part: slice | Array) -> None:
         self.posterior, self.seed = forecast.posterior, forecast.seed
         self.forecast, self.all_rows, self.part = forecast, forecast.rows, part
         self.rows = forecast.rows.take(part)
-        self.etas = self.posterior.spec.linear_predictors(
-            self.rows, self.posterior.draws, self.seed
-        )
+        self.first_row = int(part.start if isinstance(part, slice) else part[0])
 
-    def likelihood(self, etas: list[Array] | None = None) -> Likelihood:
+    @cached_property
+    def etas(self) -> list[Array]:
+        return self.posterior.spec.linear_predictors(self.rows, self.posterior.draws, self.seed)
+
+    def likelihood(self, etas: list[Array] | None = None, is_checked: bool = True) -> Likelihood:
         posterior = self.posterior
         likelihood = posterior.spec.likelihood(
             self.rows, etas or self.etas, posterior.draws, posterior.count
         )
-        if not (is_defined := likelihood.is_defined()).all():
+        if is_checked and not (is_defined := likelihood.is_defined()).all():
             outside = np.zeros(self.all_rows.count, bool)
             outside[self.part] = ~is_defined
             self.all_rows.table.refuse(
@@ -66,39 +81,43 @@ class Chunk:
             )
         return likelihood
 
-    @property
-    def trials(self) -> Array:
-        return np.maximum(self.rows.values.get("trials", np.ones(1)), 1)[:, None]
+    def drawn(self, quantity: Quantity) -> Array:
+        """An unseen group has one effect in each draw."""
+        if quantity.kind == "response":
+            trials = self.rows.values.get("trials") if quantity.is_per_trial else None
+            return self.response() / (1 if trials is None else np.maximum(trials, 1)[:, None])
+        return self.averaged(quantity, random_terms(self.rows, with_unseen=False), self.etas)
 
-    def link(self, etas: list[Array] | None = None) -> Array:
-        posterior = self.posterior
-        likelihood = posterior.spec.likelihood(
-            self.rows, etas or self.etas, posterior.draws, posterior.count
-        )
-        return likelihood.filled(likelihood.theta["eta"])
-
-    def mean(self) -> Array:
-        return self.averaged(random_terms(self.rows, with_unseen=False), self.etas)
-
-    def averaged(self, terms: list[Any], etas: list[Array]) -> Array:
-        return averaged_mean(
-            self.posterior, self.rows, terms, etas, lambda each: self.likelihood(each).mean()
-        )
-
-    def expected(self, kind: str = "mean", drawn: Array | None = None) -> Array:
-        """As `drawn`, but with unseen groups averaged over, so that alike rows are alike."""
-        terms = random_terms(self.rows, with_unseen=True)
-        if not any("index" in self.rows.terms[term] for term in terms):
-            return getattr(self, kind)() if drawn is None else drawn
+    def expected(self, quantity: Quantity, drawn: Array | None = None) -> Array:
+        """Without the noise of new observations and unseen groups, so that alike rows are alike."""
+        if drawn is None or quantity.kind == "response":
+            drawn = self.averaged(quantity, random_terms(self.rows, with_unseen=False), self.etas)
+        if not (is_unseen := has_unseen_group(self.rows)).any():
+            return drawn
+        new = Chunk(self.forecast, self.first_row + np.flatnonzero(is_unseen))
         spec, draws = self.posterior.spec, self.posterior.draws
-        etas = spec.linear_predictors(self.rows, draws, self.seed, with_unseen=False)
-        if kind == "link":
-            return averaged_mean(self.posterior, self.rows, terms, etas, self.link)
-        return self.averaged(terms, etas)
+        etas = spec.linear_predictors(new.rows, draws, self.seed, with_unseen=False)
+        expected = np.array(drawn)
+        expected[..., is_unseen, :] = new.averaged(quantity, random_terms(new.rows, True), etas)
+        return expected
 
-    def response(self) -> Array:
-        rng = np.random.default_rng([self.seed, self.part.start])
-        etas = self.etas
+    def averaged(self, quantity: Quantity, terms: list[Any], etas: list[Array]) -> Array:
+        """Over the population of these terms' groups."""
+        spec, draws = self.posterior.spec, self.posterior.draws
+        if (constant := spec.constants.get(quantity.parameter or "")) is not None:
+            value = constant if isinstance(constant, float) else draws[constant]
+            return np.broadcast_to(value, (self.rows.count, self.posterior.count))
+
+        def value_at(etas: list[Array]) -> Array:
+            is_checked = quantity.kind != "link"
+            return quantity.at(self.likelihood(etas, is_checked), etas)
+
+        if not terms or quantity.is_linear:
+            return value_at(etas)
+        return averaged_mean(self.posterior, self.rows, terms, etas, value_at)
+
+    def response(self, etas: list[Array] | None = None) -> Array:
+        rng, etas = np.random.default_rng([self.seed, self.first_row]), etas or self.etas
         if random_terms(self.rows, with_unseen=False):
             etas = with_random_groups(self.posterior, self.rows, etas, rng)
         if self.posterior.spec.autoregression:
@@ -108,16 +127,10 @@ class Chunk:
     def log_likelihood(self) -> Array:
         return self.likelihood().log_density()
 
-    @np.errstate(all="ignore")
-    def estimates(self, kind: str, prob: float) -> Array:
-        spec, drawn = self.posterior.spec, getattr(self, kind)()
-        is_response = kind == "response"
-        found = predicted(drawn, prob, True, is_response and spec.family.support.is_discrete)
-        expected = self.expected() if is_response else self.expected(kind, drawn)
-        found[..., 0] = spec.family.average(expected) if is_response else expected.mean(axis=-1)
-        if not spec.has_bounded_mean and not spec.has_linear_mean:
-            found[is_decided_by_few(expected), :2] = np.nan
-        return found / self.trials if self.forecast.is_per_trial else found
+    def estimates(self, quantity: Quantity, prob: float) -> Array:
+        drawn, support = self.drawn(quantity), self.posterior.spec.family.support
+        is_whole = quantity.kind == "response" and support.is_discrete
+        return quantity.estimates(drawn, self.expected(quantity, drawn), prob, is_whole)
 
 
 def checked_groups(spec: ModelSpec, groups: Any, others: bool | str = True) -> dict[str, Any]:
@@ -147,7 +160,6 @@ class Forecast:
     rows: Rows
     groups: Groups
     seed: int
-    is_per_trial: bool = False  # whether its estimates are shares of the trials
 
     @classmethod
     def of(
@@ -165,6 +177,10 @@ class Forecast:
     @property
     def index(self) -> pd.Index:
         return self.rows.table.frame.index
+
+    @property
+    def has_unseen_groups(self) -> bool:
+        return bool(has_unseen_group(self.rows).any())
 
     @cached_property
     def paths(self) -> Array:
@@ -188,10 +204,7 @@ class Forecast:
         def run(start: int) -> Result:
             return compute(Chunk(self, slice(start, start + height)))
 
-        starts = range(0, max(1, self.rows.count), height)
-        with single_threaded_blas(), ThreadPoolExecutor(min(8, available_cores())) as pool:
-            for first in range(0, len(starts), CHUNKS_AT_ONCE):
-                yield from pool.map(run, starts[first : first + CHUNKS_AT_ONCE])
+        return in_threads(run, range(0, max(1, self.rows.count), height))
 
     def gather(self, compute: Callable[[Chunk], Array]) -> Array:
         """All the rows' draws: (rows, draws), or (categories, rows, draws)."""
@@ -207,30 +220,48 @@ class Forecast:
         assert result is not None
         return result
 
-    def draws(self, kind: str) -> Array:
-        check_choice("kind", kind, KINDS)
-        return self.gather(getattr(Chunk, kind))
+    def draws(self, kind: str, parameter: str | None = None) -> Array:
+        quantity = Quantity.of(self.posterior.spec, kind, parameter)
+        return self.gather(lambda chunk: chunk.drawn(quantity))
 
-    def table(self, kind: str, prob: float) -> pd.DataFrame:
-        check_choice("kind", kind, KINDS)
+    def estimand(self, quantity: Quantity) -> str:
+        return estimand(str(quantity), "in each row", checked_groups(quantity.spec, self.groups))
+
+    def table(self, kind: str, prob: float, parameter: str | None = None) -> pd.DataFrame:
+        posterior, family = self.posterior, self.posterior.spec.family
+        quantity = Quantity.of(posterior.spec, kind, parameter)
         check_prob(prob)
-        family = self.posterior.spec.family
-        subject = str(self.posterior.spec.response.node)
-        categories = pd.Index(
-            family.categories.values if family.categories else [], name="category"
-        )
-        if kind == "response" and family.is_one_of_categories:
-            shares = np.hstack(list(self.map(lambda chunk: chunk.expected().mean(axis=-1))))
-            return marked(pd.DataFrame(shares.T, self.index, categories), self.posterior, subject)
+        if quantity.kind == "response" and family.is_one_of_categories:
+            quantity = Quantity.of(posterior.spec, "mean")
+            shares = np.hstack(list(self.map(lambda c: c.expected(quantity).mean(axis=-1))))
+            table = pd.DataFrame(shares.T, self.index, category_index(posterior))
+            table.attrs["estimand"] = self.estimand(quantity)
+            return marked(table, posterior, quantity.name)
+        values = np.concatenate(list(self.map(lambda c: c.estimates(quantity, prob))), axis=-2)
+        return rows_table(posterior, quantity, values, self.index, self.estimand(quantity))
 
-        parts = self.map(lambda chunk: chunk.estimates(kind, prob))
-        values, index = np.concatenate(list(parts), axis=-2), self.index
-        if values.ndim == 3:
-            values, index = (
-                values.swapaxes(0, 1).reshape(-1, len(PREDICTED)),
-                crossed(index, categories),
-            )
-        return marked(pd.DataFrame(values, index, PREDICTED), self.posterior, subject)
+
+def estimand(subject: str, where: str, groups: Any) -> str:
+    """The sentence that says what a result is about. `groups` has each factor's treatment."""
+    about_groups = "".join(f"; {name}: {GROUP_WORDS[use]}" for name, use in groups.items())
+    start = subject.capitalize()[0] if subject.startswith(("the ", "a ")) else subject[0]
+    return f"{start}{subject[1:]}, {where}{about_groups}."
+
+
+def category_index(posterior: Posterior) -> pd.Index:
+    assert posterior.spec.family.categories
+    return pd.Index(posterior.spec.family.categories.values, name="category")
+
+
+def rows_table(
+    posterior: Posterior, quantity: Quantity, values: Array, index: pd.Index, sentence: str
+) -> pd.DataFrame:
+    if values.ndim == 3:
+        values = values.swapaxes(0, 1).reshape(-1, len(PREDICTED))
+        index = crossed(index, category_index(posterior))
+    table = pd.DataFrame(values, index, PREDICTED)
+    table.attrs["estimand"] = sentence
+    return marked(table, posterior, quantity.name)
 
 
 def crossed(rows: pd.Index, categories: pd.Index) -> pd.MultiIndex:

@@ -25,28 +25,49 @@ def generalized_pareto(excess: Array) -> tuple[Array, Array]:
     return (count * shape + PRIOR_ROWS * 0.5) / (count + PRIOR_ROWS), -shape / b
 
 
-@np.errstate(all="ignore")
-def leave_one_out(log_likelihood: Array, relative_ess: float) -> Array:
-    """For (rows, draws): each row's elpd, Pareto k, and log predictive density in the full fit."""
-    draws = log_likelihood.shape[1]
-    length = int(3 * (draws / relative_ess) ** 0.5) if draws * relative_ess > 225 else draws // 5
-    ordered = np.partition(log_likelihood, length, axis=1)
-    ordered[:, :length].sort(axis=1)
-    least = ordered[:, :1].copy()
-    ratios = np.exp(least - ordered)
-    tail, cutoff = ratios[:, :length][:, ::-1], ratios[:, [length]]
+def tail_length(draws: int, relative_ess: float) -> int:
+    return int(3 * (draws / relative_ess) ** 0.5) if draws * relative_ess > 225 else draws // 5
+
+
+def smoothed_tail(tail: Array, cutoff: Array) -> tuple[Array, Array]:
+    """From each row's largest ratios, rising to 1, and the next below: new ones, and Pareto k."""
+    length = tail.shape[1]
     shape, scale = generalized_pareto(tail - cutoff)
     log_share_above = np.log1p(-(np.arange(length) + 0.5) / length)
     smoothed = cutoff + (scale / shape)[:, None] * np.expm1(-shape[:, None] * log_share_above)
     is_fitted = np.isfinite(smoothed).all(axis=1)
-    smoothed = np.where(is_fitted[:, None], np.minimum(smoothed, 1), tail)
+    k = np.where(is_fitted, shape, np.where(tail[:, 0] > 0.5, 0, np.inf))
+    return np.where(is_fitted[:, None], np.minimum(smoothed, 1), tail), k
+
+
+@np.errstate(all="ignore")
+def smoothed_weights(log_likelihood: Array, relative_ess: float) -> Array:
+    """For (rows, draws): the weights that turn the posterior into that without each row."""
+    ratios = np.exp(log_likelihood.min(axis=1, keepdims=True) - log_likelihood)
+    length, rows = tail_length(ratios.shape[1], relative_ess), np.arange(len(ratios))[:, None]
+    largest = np.argpartition(ratios, -length - 1, axis=1)[:, -length - 1 :]
+    largest = largest[rows, np.argsort(ratios[rows, largest], axis=1)]
+    tail = ratios[rows, largest]
+    ratios[rows, largest[:, 1:]] = smoothed_tail(tail[:, 1:], tail[:, :1])[0]
+    return np.asarray(ratios / ratios.sum(axis=1, keepdims=True))
+
+
+@np.errstate(all="ignore")
+def leave_one_out(log_likelihood: Array, relative_ess: float) -> Array:
+    """For (rows, draws): each row's elpd, Pareto k, and log predictive density in the full fit."""
+    draws = log_likelihood.shape[1]
+    length = tail_length(draws, relative_ess)
+    ordered = np.partition(log_likelihood, length, axis=1)
+    ordered[:, :length].sort(axis=1)
+    least = ordered[:, :1].copy()
+    ratios = np.exp(least - ordered)
+    smoothed, k = smoothed_tail(ratios[:, :length][:, ::-1], ratios[:, [length]])
     # Outside the tail a weight times its likelihood is constant, so nothing needs adding up.
     terms = np.log(smoothed) + ordered[:, :length][:, ::-1] - least
     top = np.maximum(terms.max(axis=1), 0)
     weighted = np.exp(terms - top[:, None]).sum(axis=1) + (draws - length) * np.exp(-top)
     total = smoothed.sum(axis=1) + ratios[:, length:].sum(axis=1)
     elpd = least[:, 0] + top + np.log(weighted / total)
-    k = np.where(is_fitted, shape, np.where(tail[:, 0] > 0.5, 0, np.inf))
     return np.stack([elpd, k, log_mean_exp(ordered)])
 
 

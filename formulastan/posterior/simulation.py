@@ -1,7 +1,7 @@
 """Draws that come from the priors, or from values that the user states, instead of from data."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,32 +11,49 @@ from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
 from formulastan.errors import OptionError, PriorError, listing, suggestion
 from formulastan.formula.nodes import Name
-from formulastan.parameters import Draws, Parameter, correlation_matrices, correlations_of
+from formulastan.parameters import (
+    Draws,
+    Parameter,
+    correlation_matrices,
+    correlations_from_partial,
+    partial_shapes,
+)
 from formulastan.posterior.draws import Posterior, all_labels
 from formulastan.posterior.prediction import Forecast
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.terms.base import Component
 
 MOST_ATTEMPTS = 5000
 
 
-def prior_draws(spec: ModelSpec, count: int, seed: int) -> Posterior:
+def prior_draws(
+    spec: ModelSpec, count: int, seed: int, only: Collection[Parameter] | None = None
+) -> Posterior:
+    """With `only`, just those parameters and the ones that their priors involve."""
     rng = np.random.default_rng([seed, 2**32])
     draws: Draws = {}
-    with_priors = [parameter for parameter in spec.parameters if parameter.priors]
+    wanted = set(spec.parameters if only is None else only)
+    wanted |= {each.centering.slopes for each in wanted if each.centering}
+    for block in (each for each in spec.blocks if not wanted.isdisjoint(each.parameters)):
+        wanted |= {each for each in block.parameters if each.priors}
+    components = [part for part in spec.components if not wanted.isdisjoint(part.parameters)]
+    with_effects = [part for part in components if wanted & effects_of(part)]
+    wanted |= {each for part in with_effects for each in part.parameters}
+    with_priors = [each for each in spec.parameters if each.priors and each in wanted]
     for parameter in (each for each in with_priors if not each.centering):
         draws[parameter] = drawn(parameter, draws, count, rng).reshape(*parameter.shape, -1)
-    for component in spec.components:
+    for block in (each for each in spec.blocks if each in components):
+        draws |= block.spreads_as_reported(draws)
+    for component in with_effects:
         draws |= component.draw_effects(draws, rng)
-    for block in spec.blocks:
-        draws |= block.as_reported(draws)
     for parameter in (each for each in with_priors if each.centering):
         draws[parameter] = drawn(parameter, draws, count, rng)
-    return Posterior(
-        spec.unconditioned(),
-        {parameter: draws[parameter] for parameter in spec.parameters},
-        1,
-        seed,
-    )
+    ordered = {each: draws[each] for each in spec.parameters if each in draws}
+    return Posterior(spec.unconditioned(), ordered, 1, seed)
+
+
+def effects_of(component: Component) -> set[Parameter]:
+    return {parameter for parameter in component.parameters if not parameter.priors}
 
 
 def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generator) -> Array:
@@ -46,10 +63,7 @@ def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generat
         return lkj_draws(parameter.size, (*priors[0].arguments, 1)[0], count, rng)
     if parameter.kind == "simplex":
         return rng.dirichlet(np.full(parameter.count, (*priors[0].arguments, 1)[0]), count).T
-    shift = np.zeros((len(priors), count))
-    if centering := parameter.centering:
-        at_means = [prior.at_means for prior in priors]
-        shift = np.outer(at_means, centering.sign * centering.means @ draws[centering.slopes])
+    shift = parameter.shift_from_priors(draws)
 
     def attempt() -> Array:
         return shift + [prior.quantile(rng.random(count)) for prior in priors]
@@ -68,16 +82,8 @@ def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generat
 
 
 def lkj_draws(size: int, eta: float, count: int, rng: np.random.Generator) -> Array:
-    """From partial correlations (Lewandowski, Kurowicka and Joe 2009)."""
-    factor = np.zeros((size, size, count))
-    for row in range(size):
-        left = np.ones(count)
-        for column in range(row):
-            shape = eta + (size - 2 - column) / 2
-            factor[row, column] = (2 * rng.beta(shape, shape, count) - 1) * np.sqrt(left)
-            left = np.maximum(left - factor[row, column] ** 2, 0)
-        factor[row, row] = np.sqrt(left)
-    return correlations_of(factor)
+    shapes = partial_shapes(size, eta)[:, None]
+    return correlations_from_partial(2 * rng.beta(shapes, shapes, (len(shapes), count)) - 1, size)
 
 
 def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Posterior:

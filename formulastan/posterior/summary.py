@@ -23,7 +23,7 @@ def check_prob(prob: float) -> None:
 
 def estimates(draws: Array, prob: float) -> Array:
     """The four `ESTIMATES`, along a new last axis."""
-    return predicted(draws, prob, is_bounded=True)[..., : len(ESTIMATES)]
+    return predicted(draws, prob)[..., : len(ESTIMATES)]
 
 
 def is_decided_by_few(draws: Array) -> Array:
@@ -39,7 +39,7 @@ def is_decided_by_few(draws: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def predicted(draws: Array, prob: float, is_bounded: bool, is_discrete: bool = False) -> Array:
+def predicted(draws: Array, prob: float, is_discrete: bool = False) -> Array:
     """The five `PREDICTED`, along a new last axis. A count's interval ends on counts."""
     check_prob(prob)
     ordered = np.sort(draws, axis=-1).astype(float, copy=False)
@@ -53,8 +53,6 @@ def predicted(draws: Array, prob: float, is_bounded: bool, is_discrete: bool = F
         ordered[..., (count - 1) // 2].copy() if is_discrete else quantile_of_sorted(ordered, 0.5)
     )
     mean = ordered.mean(axis=-1)
-    if not is_bounded:
-        mean = np.where(is_decided_by_few(ordered), np.nan, mean)
     ordered -= mean[..., None]
     sd = np.sqrt(np.einsum("...s,...s->...", ordered, ordered) / (count - 1))
     return np.stack([mean, sd, *ends, median], axis=-1)

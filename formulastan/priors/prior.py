@@ -45,6 +45,21 @@ class Prior:
         return max(lowers), min(uppers)
 
     @property
+    def is_proper(self) -> bool:
+        return not self.is_flat or bool(np.isfinite(self.bounds).all())
+
+    @property
+    def log_constant(self) -> float:
+        """Added to its log kernel, it gives a density that integrates to 1 within the bounds."""
+        lower, upper = self.bounds
+        if self.distribution.in_scipy is None:
+            return -float(np.log(upper - lower))
+        law, middle = self.distribution.in_scipy(*self.arguments), self.quantile(0.5)
+        mass = max(law.cdf(upper) - law.cdf(lower), law.sf(lower) - law.sf(upper))
+        kernel = self.distribution.log_kernel(middle, *self.arguments)
+        return float(law.logpdf(middle) - kernel - np.log(mass))
+
+    @property
     def bounds_follow_numbers(self) -> bool:
         return callable(self.distribution.support) or self.truncation != REAL
 

@@ -1,191 +1,106 @@
-"""Conditional effects: the expected response against a predictor, over the data."""
+"""Effects against one predictor, as curves or intervals over the data."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from formulastan.arrays import Array
-from formulastan.design.columns import type_name
-from formulastan.design.levels import labels_of
-from formulastan.errors import OptionError, check_choice, listing
+from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.effects import predictions, without_serial_residuals
+from formulastan.posterior.effects import Question, without_serial_residuals
 from formulastan.posterior.grids import Grids, Variables
+from formulastan.posterior.quantities import SCALES, Quantity
 from formulastan.report.canvas import (
-    DATA_COLOR,
+    caption,
+    check_panels,
     colors,
     finished,
     label_axes,
     literal,
     panels,
 )
-
-MOST_PANELS = 100
-MOST_POINTS = 5000
-
-
-def one_variable(
-    grids: Grids, role: str, variable: Variables, is_main: bool = False
-) -> tuple[str | None, list[Any]]:
-    chosen = grids.chosen(variable)
-    if len(chosen) > 1 or (is_main and not chosen):
-        raise OptionError(f"{role} takes one predictor, but got {listing(chosen) or 'none'}.")
-    for name, given in chosen.items():
-        return name, grids.values(name, is_main) if given is None else given
-    return None, [None]
+from formulastan.report.data_points import DataPoints, dodged, matching
+from formulastan.report.effect_grids import Axis, Estimates, axis_label
+from formulastan.report.surface_plot import plot_surface
 
 
 def plot_effects(
     posterior: Posterior,
-    x: Variables,
-    by: Variables,
+    question: Question,
     split: Variables,
-    at: Variables,
-    groups: Any,
     prob: float,
     kind: str,
+    has_points: bool,
 ) -> Figure:
     """Categories take the colours; then `by` makes the panels, unless those are given."""
     posterior = without_serial_residuals(posterior)
     spec, grids = posterior.spec, Grids(posterior.spec)
-    categories = spec.family.categories
-    check_choice(
-        "kind", kind, ["mean"] if spec.family.is_one_of_categories else ["mean", "response"]
-    )
-    if categories and by and split:
+    is_of_y = question.scale == "response" and question.parameter is None
+    can_be_new = is_of_y and not spec.family.is_one_of_categories and not question.is_averaged
+    check_choice("kind", kind, ["mean", "response"] if can_be_new else ["mean"])
+    kind = kind if is_of_y else SCALES[question.scale]
+    quantity = Quantity.of(spec, kind, question.parameter, is_per_trial=True)
+    if len(grids.chosen(question.variables)) == 2:
+        return plot_surface(posterior, question, quantity, split, prob, has_points)
+    categories = spec.family.categories if quantity.has_categories else None
+    if categories and question.by and split:
         raise OptionError("The categories take the colours, so give by or panels, not both.")
-    by, split = (None, split or by) if categories else (by, split)
-    x_name, x_values = one_variable(grids, "x", x, is_main=True)
-    by_name, by_values = one_variable(grids, "by", by)
-    panel_name, panel_values = one_variable(grids, "panels", split)
-    if len(panel_values) > MOST_PANELS:
-        raise OptionError(
-            f"That makes {len(panel_values)} panels. "
-            f"Choose some, as in panels={{{panel_name!r}: [...]}}."
+    by, split = (None, split or question.by) if categories else (question.by, split)
+    x = Axis.of(grids, "x", question.variables, is_main=True)
+    series, panel = Axis.of(grids, "by", by), Axis.of(grids, "panels", split)
+    check_panels(len(panel.values), f"Choose some, as in panels={{{panel.name!r}: [...]}}.")
+    found = Estimates.of(posterior, question, quantity, [panel, series, x], prob)
+    table = found.values[:, 0].swapaxes(1, 2) if categories else found.values[:, :, :, 0]
+    is_ordered = bool(series.name and not grids.is_factor(series.name))
+    if categories:
+        series, is_ordered = (
+            Axis(quantity.name, list(categories.labels)),
+            bool(spec.family.thresholds),
         )
-    axes_values = {panel_name: panel_values, by_name: by_values, x_name: x_values}
-    chosen = {name: values for name, values in axes_values.items() if name is not None}
-    held = grids.chosen(at)
-    if len(chosen) < 1 + bool(by_name) + bool(panel_name) or any(
-        n in chosen or len(v or []) != 1 for n, v in held.items()
-    ):
-        raise OptionError(
-            "x, by, panels and at need different predictors, and at one value for each."
-        )
-    found = predictions(posterior, chosen | held, groups, prob, kind)
-    table = on_whole_grid(found, chosen, len(categories or [0]))
-    table = table.reshape(len(panel_values), len(by_values), len(x_values), -1, 3)
-    table = table[:, 0].swapaxes(1, 2) if categories else table[:, :, :, 0]
-    series = list(categories.labels) if categories else by_values
-    is_ordered = (
-        bool(spec.family.thresholds)
-        if categories
-        else bool(by_name and not grids.is_factor(by_name))
-    )
-    palette = colors(len(series), is_ordered)
-    assert x_name is not None
-    is_discrete = grids.is_factor(x_name)
-    figure, all_axes = panels(len(panel_values), sharex=True, sharey=True)
-    for axes, panel, values in zip(all_axes, panel_values, table, strict=True):
-        for number, (mean, lower, upper) in enumerate(values.swapaxes(1, 2)):
-            style = {"color": palette[number], "label": literal(series[number])}
-            if is_discrete:
-                positions = np.arange(len(x_values)) + 0.5 * ((number + 0.5) / len(series) - 0.5)
-                axes.vlines(positions, lower, upper, palette[number], linewidth=2, zorder=3)
-                axes.plot(positions, mean, "o", zorder=4, **style)
-            else:
-                axes.fill_between(
-                    x_values, lower, upper, color=palette[number], alpha=0.2, linewidth=0, zorder=3
-                )
-                axes.plot(x_values, mean, zorder=4, **style)
-        if not categories:
-            rows = matching(grids, panel_name, [panel]) >= 0
-            shade = (
-                matching(grids, by_name, by_values)
-                if by_name and grids.has_few_values(by_name)
-                else None
-            )
-            scatter_data(axes, grids, rows, x_name, x_values, shade, palette)
-        if is_discrete:
-            axes.set_xticks(
-                range(len(x_values)), map(literal, x_values), rotation=90 * (len(x_values) > 8)
-            )
-            axes.set_xlim(-0.5, len(x_values) - 0.5)
-        elif len(x_values) == 2:
-            axes.set_xticks(x_values)
-        if panel_name:
-            axes.set_title(f"{literal(panel_name)} = {literal(panel)}", fontsize=10)
-    response = literal(spec.response.node)
-    label_axes(
-        figure,
-        all_axes,
-        literal(x_name),
-        f"Probability of {response}"
-        if spec.family.is_one_of_categories or "trials" in spec.values
-        else response,
-    )
-    if len(series) > 1:
-        title = response if categories else literal(by_name)
-        handles = all_axes[0].get_lines()[: len(series)]
-        figure.legend(
-            handles, map(literal, series), title=title, frameon=False, loc="outside right upper"
-        )
+    palette = colors(len(series.values), is_ordered)
+    points = DataPoints.of(grids, found.held) if has_points and is_of_y and not categories else None
+    assert x.name
+    figure, all_axes = panels(len(panel.values), sharex=True, sharey=True)
+    for axes, value, curves in zip(all_axes, panel.values, table, strict=True):
+        draw_curves(axes, x, grids.is_factor(x.name), curves, palette)
+        if points:
+            has_levels = series.name and grids.has_few_values(series.name)
+            shades = matching(grids, series.name, series.values) if has_levels else None
+            rows = matching(grids, panel.name, [value]) >= 0
+            points.draw(axes, rows, x.name, x.values, shades, palette)
+        axes.set_title(panel.title(value), fontsize=10)
+    label_axes(figure, all_axes, literal(x.name), axis_label(quantity))
+    add_legend(figure, all_axes, series)
+    caption(figure, f"{found.caption(prob)} {literal(points.note) if points else ''}")
     return finished(figure, posterior)
 
 
-def on_whole_grid(found: pd.DataFrame, chosen: dict[str, list[Any]], categories: int) -> Array:
-    """The centre and interval at each combination, and NaN at those that do not exist."""
-    shape = [*map(len, chosen.values())]
-    places = [
-        pd.Index(labels_of(values)).get_indexer_for(labels_of(found.iloc[::categories, number]))
-        for number, values in enumerate(chosen.values())
-    ]
-    if len(set(zip(*places, strict=True))) < len(found) // categories:
-        raise OptionError(
-            "Each of those groups lies in several others. Name those too, with by or panels."
-        )
-    centre = found["mean"].fillna(found["median"])
-    table = np.full((*shape, categories, 3), np.nan)
-    table[tuple(places)] = np.c_[centre, found[["lower", "upper"]]].reshape(-1, categories, 3)
-    return table
+def draw_curves(axes: Any, x: Axis, is_factor: bool, curves: Array, palette: list[Any]) -> None:
+    for number, (mean, lower, upper) in enumerate(curves.swapaxes(1, 2)):
+        color = palette[number]
+        if is_factor:
+            positions = np.arange(len(x.values)) + dodged(number, len(palette))
+            axes.vlines(positions, lower, upper, color, linewidth=2, zorder=3)
+            axes.plot(positions, mean, "o", color=color, zorder=4)
+        else:
+            axes.fill_between(x.values, lower, upper, color=color, alpha=0.2, linewidth=0, zorder=3)
+            axes.plot(x.values, mean, color=color, zorder=4)
+    if is_factor:
+        rotation = 90 * (len(x.values) > 8)
+        axes.set_xticks(range(len(x.values)), map(literal, x.values), rotation=rotation)
+        axes.set_xlim(-0.5, len(x.values) - 0.5)
+    elif len(x.values) == 2:
+        axes.set_xticks(x.values)
 
 
-def matching(grids: Grids, name: str | None, values: list[Any]) -> Array:
-    """Each fitted row's position among the values (the nearest, for numbers), or else -1."""
-    if name is None:
-        return np.zeros(len(grids.frame), int)
-    column = grids.frame[name]
-    if grids.has_few_values(name):
-        return pd.Index(labels_of(values)).get_indexer(pd.Index(labels_of(column)))
-    choices = pd.Series([*grids.values(name, is_main=False), *values]).drop_duplicates()
-    nearest = np.abs(column.to_numpy()[:, None] - choices.to_numpy()).argmin(axis=1)
-    return pd.Index(values).get_indexer(pd.Index(choices.to_numpy()[nearest]))
-
-
-def scatter_data(
-    axes: Any,
-    grids: Grids,
-    rows: Array,
-    name: str,
-    values: list[Any],
-    shade: Array | None,
-    palette: list[Any],
-) -> None:
-    spec, rng = grids.spec, np.random.default_rng(0)
-    x, y = grids.frame[name].to_numpy(), spec.values["y"]
-    if "trials" in spec.values:
-        y = y / np.where(spec.values["trials"] > 0, spec.values["trials"], np.nan)
-    if grids.is_factor(name):
-        x = matching(grids, name, values)
-        rows, x = rows & (x >= 0), x + rng.uniform(-0.12, 0.12, len(x))
-    elif grids.has_few_values(name) and type_name(grids.frame[name]) == "numbers":
-        x = x + np.ptp(x) * rng.uniform(-0.03, 0.03, len(x))
-    shown = rng.permutation(np.flatnonzero(rows if shade is None else rows & (shade >= 0)))[
-        :MOST_POINTS
-    ]
-    color = DATA_COLOR if shade is None else [palette[position] for position in shade[shown]]
-    axes.scatter(
-        x[shown], y[shown], 12, color, alpha=0.5 if len(shown) < 300 else 0.2, linewidths=0
-    )
+def add_legend(figure: Figure, all_axes: list[Any], series: Axis) -> None:
+    marks = {h.get_label(): h for axes in all_axes for h in axes.get_legend_handles_labels()[0]}
+    count = len(series.values) * (len(series.values) > 1)
+    handles = [*all_axes[0].get_lines()[:count], *marks.values()]
+    if handles:
+        labels, title = [*map(literal, series.values[:count]), *marks], literal(series.name)
+        place = {"frameon": False, "loc": "outside right upper"}
+        legend = figure.legend(handles, labels, title=title if count else None, **place)
+        for handle in legend.legend_handles[count:]:
+            handle.set_edgecolor("0.3")  # type: ignore[union-attr]

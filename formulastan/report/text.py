@@ -1,15 +1,18 @@
 """What `print` shows of a model and of a fit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulastan.errors import counted, listing
 from formulastan.posterior.draws import Posterior
+from formulastan.posterior.summary import PREDICTED
 from formulastan.spec.model_spec import ModelSpec
 
 MOST_ROWS = 60
+STYLES = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "p_positive": ".3f"}
 
 
 def priors_table(spec: ModelSpec) -> pd.DataFrame:
@@ -65,19 +68,29 @@ def sway_notes(labels: Sequence[str]) -> list[str]:
     return [note] if labels else []
 
 
-def rounded(summary: pd.DataFrame) -> pd.DataFrame:
-    """Each row to the decimals that show two figures of its sd, and no fewer than two."""
+def number_style(sd: float) -> str:
+    """The decimals that show two figures of the sd, and no fewer than two."""
+    decimals = int(max(2, 1 - np.floor(np.log10(sd)))) if 0 < sd < np.inf else 2
+    return f".{decimals}f" if decimals <= 8 else ".2e"
 
-    def row_text(row: "pd.Series[float]") -> list[str]:
-        decimals = int(max(2, 1 - np.floor(np.log10(row["sd"])))) if 0 < row["sd"] < np.inf else 2
-        style = f".{decimals}f" if decimals <= 8 else ".2e"
-        return [format(value, style) for value in row.iloc[:4]] + [
-            "" if np.isnan(value) else format(value, kind)
-            for value, kind in zip(row.iloc[4:], (".0f", ".0f", ".3f"), strict=True)
-        ]
 
-    rows = [row_text(row) for _, row in summary.iterrows()]
-    return pd.DataFrame(rows, summary.index, summary.columns)
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """Its numbers as text, with each row's estimates rounded as suits its sd."""
+    if "lower" in table:
+        spreads = table["sd"].fillna((table["upper"] - table["lower"]) / 4)
+        styles = [number_style(sd) for sd in spreads]
+
+    def as_text(name: str, column: pd.Series) -> Any:
+        if column.dtype.kind != "f":
+            return column
+        if name in STYLES:
+            return ["" if np.isnan(value) else format(value, STYLES[name]) for value in column]
+        if name in PREDICTED:
+            return list(map(format, column, styles))
+        return [format(value, ".6g" if "lower" in table else ".2f") for value in column]
+
+    columns = {name: as_text(str(name), column) for name, column in table.items()}
+    return pd.DataFrame(columns, table.index, table.columns)
 
 
 def page(

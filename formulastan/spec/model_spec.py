@@ -145,6 +145,11 @@ class ModelSpec:
                 nodes += term.column_nodes
         return self.names_in(nodes)
 
+    def interacting_with(self, names: Sequence[str]) -> set[str]:
+        """These columns, and those on which their part of any linear predictor depends."""
+        parts = (self.names_in(nodes) for term in self.terms for nodes in term.addend_nodes)
+        return set(names).union(*(part for part in parts if not set(names).isdisjoint(part)))
+
     def has_response(self, data: Any) -> bool:
         """Whether new rows can be scored as well as predicted."""
         if data is None:

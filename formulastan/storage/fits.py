@@ -10,7 +10,6 @@ import hashlib
 import io
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -23,6 +22,7 @@ import pandas as pd
 from formulastan.design.levels import labels_of, level_label
 from formulastan.design.matrices import read_matrices
 from formulastan.errors import DataError, FormulaStanError
+from formulastan.files import write_whole
 from formulastan.fitting.sampling import Run
 from formulastan.parameters import Parameter
 from formulastan.posterior.diagnostics import Diagnostics
@@ -101,23 +101,8 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     for name, dataset in groups.items():  # a DataTree would put the coordinates last
         mode: Any = "w" if name == "posterior" else "a"
         dataset.to_netcdf(content, mode, group=name, engine="h5netcdf")
-    target = Path(path).resolve()
-    try:
-        with tempfile.TemporaryDirectory(
-            prefix=f".{target.name[:50]}-", dir=target.parent
-        ) as folder:
-            partial = Path(folder) / "partial"
-            # Through Python's own file, as HDF5 can crash the process when a write fails.
-            with partial.open("wb") as file:
-                file.write(content.getbuffer())
-                file.write(checksum(content.getbuffer()))
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-    except OSError as error:
-        raise DataError(
-            f"The fit could not be saved as {path}: {error.strerror}. Any earlier file is intact."
-        ) from None
+    # Through Python's own file, as HDF5 can crash the process when a write fails.
+    write_whole(path, "The fit", content.getbuffer(), checksum(content.getbuffer()))
 
 
 def labelled_rows(matrix: pd.DataFrame) -> dict[str, Any]:

@@ -99,6 +99,42 @@ class Component:
         return []
 
 
+class NormalEffects(Component):
+    """Its effects are a linear map of standard normals, given its other parameters."""
+
+    @property
+    def effects(self) -> Parameter:
+        raise NotImplementedError
+
+    def effects_from(self, noise: Array, draws: Draws) -> Array:
+        raise NotImplementedError
+
+    def standardized(self, draws: Draws) -> Array:
+        """The noise that gives the effects in `draws`."""
+        raise NotImplementedError
+
+    def log_scale(self, draws: Draws) -> Array:
+        """The log determinant of the map."""
+        raise NotImplementedError
+
+    def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        count = next(iter(draws.values())).shape[-1]
+        noise = rng.standard_normal((*self.effects.shape, count))
+        return {self.effects: self.effects_from(noise, draws)}
+
+
+@dataclass(frozen=True)
+class LatentLevels:
+    """Which rows share a term's normal effects."""
+
+    owner: Component  # of the effects
+    name: str
+    labels: Sequence[str]
+    index: Array  # each row's level, with a column for each of its memberships
+    width: int  # of each level's effects
+    are_independent: bool = True
+
+
 class Term(Component):
     """Its template's `contribution` macro and its `contribution` method give the same numbers."""
 
@@ -111,6 +147,16 @@ class Term(Component):
         return ()
 
     @property
+    def predictor_nodes(self) -> Sequence[Node]:
+        """The expressions whose effects it estimates, unlike exposures, errors and groups."""
+        return self.nodes
+
+    @property
+    def addend_nodes(self) -> Sequence[Sequence[Node]]:
+        """Its contribution is a sum of parts, each of which reads only one of these sets."""
+        return [self.nodes]
+
+    @property
     def leverage(self) -> float:
         """How many spreads its columns lie from zero, where they are not centred.
 
@@ -120,7 +166,7 @@ class Term(Component):
 
     @property
     def factors(self) -> Sequence[Node]:
-        """Those of them that are numbers, but take only the values that were seen."""
+        """The expressions that it reads as levels, even where they hold numbers."""
         return ()
 
     @property
@@ -141,6 +187,16 @@ class Term(Component):
     def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array] | None:
         """A parameter and the columns that it multiplies, if that is all the term does."""
         return None
+
+    def latent_levels(self, encoded: Encoded) -> LatentLevels | None:
+        return None
+
+    def latent_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
+        """For each membership, loadings and standard normals, both (width, rows, draws).
+
+        Given all other levels, their product is what the level's own effects add to a fitted row.
+        """
+        raise NotImplementedError
 
     def notes(self, table: Table) -> list[str]:
         """What the user should know about how the training rows bear on this term."""

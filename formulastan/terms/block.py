@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from formulastan import triangles
 from formulastan.arrays import Array, Encoded
 from formulastan.design.grouping import Grouping
 from formulastan.notation import Notation
@@ -26,7 +27,7 @@ from formulastan.parameters import (
 )
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
-from formulastan.terms.base import Component, Term
+from formulastan.terms.base import NormalEffects, Term
 
 NO_PRIOR = replace(Prior.of("flat"), domain=POSITIVE)
 
@@ -52,7 +53,7 @@ def cholesky_factors(sd: Array, cor: Array | None) -> Array:
 
 
 @dataclass(eq=False)
-class GroupBlock(Component):
+class GroupBlock(NormalEffects):
     grouping: Grouping
     size: Size
     stem: str
@@ -192,18 +193,25 @@ class GroupBlock(Component):
             return {}
         return self.described_by(np.tensordot(change, self.root(draws), 1))
 
-    def as_reported(self, drawn: Draws) -> Draws:
-        """Its parameters, from draws of them where the priors apply."""
+    def spreads_as_reported(self, drawn: Draws) -> Draws:
+        """Its spreads and correlations, from draws of them where the priors apply."""
         if self.to_priors is None:
             return {}
-        change = np.linalg.inv(self.to_priors)
-        effects = {self.effects: np.tensordot(change, drawn[self.effects], 1)}
-        return self.described_by(np.tensordot(change, self.root(drawn), 1)) | effects
+        return self.described_by(np.tensordot(np.linalg.inv(self.to_priors), self.root(drawn), 1))
 
-    def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        noise = rng.standard_normal((self.width, self.size.value, draws[self.sd].shape[-1]))
+    def effects_from(self, noise: Array, draws: Draws) -> Array:
         noise = noise if self.grouping.mixing is None else self.grouping.mixing @ noise
-        return {self.effects: np.einsum("abs,bjs->ajs", self.root(draws), noise)}
+        return np.asarray(np.einsum("abs,bjs->ajs", self.root(draws), noise))
+
+    def standardized(self, draws: Draws) -> Array:
+        noise = triangles.solve_lower(self.root(draws)[:, :, None], draws[self.effects])
+        mixing = self.grouping.mixing
+        return noise if mixing is None else np.linalg.solve(mixing, noise)
+
+    def log_scale(self, draws: Draws) -> Array:
+        mixing = self.grouping.mixing
+        between = 0 if mixing is None else self.width * triangles.log_determinant(mixing)
+        return np.asarray(self.size.value * triangles.log_determinant(self.root(draws)) + between)
 
     def equations(self, write: Notation) -> list[str]:
         effects = [write.effect(label, "j") for label in self.effects.labels]

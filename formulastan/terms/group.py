@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from formulastan import limits
+from formulastan import limits, triangles
 from formulastan.arrays import Array, Encoded
 from formulastan.design.evaluate import evaluate
 from formulastan.design.grouping import Grouping
@@ -19,7 +19,7 @@ from formulastan.formula.algebra import expand, is_bar
 from formulastan.formula.nodes import Call, Chain, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Size
-from formulastan.terms.base import TERM_KINDS, Component, Context, Term
+from formulastan.terms.base import TERM_KINDS, Component, Context, LatentLevels, Term
 from formulastan.terms.block import GroupBlock
 from formulastan.terms.block_columns import add_columns
 
@@ -41,6 +41,10 @@ class GroupTerm(Term):
     @property
     def nodes(self) -> Sequence[Node]:
         return [*self.column_nodes, *self.block.grouping.nodes]
+
+    @property
+    def predictor_nodes(self) -> Sequence[Node]:
+        return self.coding.nodes
 
     @property
     def column_nodes(self) -> Sequence[Node]:
@@ -90,6 +94,24 @@ class GroupTerm(Term):
         root = self.block.root(draws)[self.positions]
         columns = self.columns(encoded) * self.unknown_share(encoded)[:, None]
         return np.asarray(np.einsum("na,abs->bns", columns, root))
+
+    def latent_levels(self, encoded: Encoded) -> LatentLevels:
+        block, grouping = self.block, self.block.grouping
+        index = encoded["index"].reshape(len(encoded["Z"]), -1)
+        labels, are_independent = grouping.levels.labels, grouping.mixing is None
+        return LatentLevels(block, grouping.label, labels, index, block.width, are_independent)
+
+    def latent_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
+        root = self.block.root(draws)
+        loadings = np.einsum("na,abs->bns", self.columns(encoded), root[self.positions])
+        return [
+            (loadings * share[:, None], triangles.solve_lower(root[:, :, None], effects))
+            for share, effects in self.own_effects(encoded, draws)
+        ]
+
+    def own_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
+        """For each membership: a factor by row, and effects that have the block's covariance."""
+        return [(np.ones(1), draws[self.block.effects][:, encoded["index"]])]
 
 
 GroupingBuilder = Callable[[Call, Context], Grouping]

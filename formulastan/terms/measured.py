@@ -18,7 +18,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Component, Context, Term, term_kind
+from formulastan.terms.base import Component, Context, LatentLevels, Term, term_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +81,10 @@ class Measured(Term):
         return self.truth.x, self.truth.se
 
     @property
+    def predictor_nodes(self) -> Sequence[Node]:
+        return (self.truth.x,)
+
+    @property
     def leverage(self) -> float:
         x = self.truth.measured["x"]
         return float(abs(x.mean()) / (x.std() or 1))
@@ -101,6 +105,16 @@ class Measured(Term):
             for row in encoded["row"]
         ]
         return np.asarray(draws[self.b] * self.truth.implied(encoded, draws, np.array(z)))
+
+    def latent_levels(self, encoded: Encoded) -> LatentLevels:
+        rows = self.truth.effects.dimension
+        assert rows
+        return LatentLevels(self.truth, rows.name, rows.labels, encoded["row"][:, None], 1)
+
+    def latent_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
+        mean, above = (self.truth.implied(encoded, draws, np.array(z)) for z in (0, 1))
+        spread, true = above - mean, draws[self.truth.effects][:, encoded["row"]]
+        return [((draws[self.b] * spread)[None], (true - mean) / np.where(spread, spread, 1))]
 
     def addends(self, write: Notation) -> list[str]:
         return [

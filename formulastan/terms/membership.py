@@ -99,6 +99,10 @@ class MemberTerm(GroupTerm):
         is_same = members[:, :, None] == members[:, None, :]
         return np.asarray(np.sqrt(np.abs(np.einsum("na,nab,nb->n", shares, is_same, shares))))
 
+    def own_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
+        members = zip(encoded["shares"].T, encoded["index"].T, strict=True)
+        return [(share, draws[self.block.effects][:, index]) for share, index in members]
+
     def addends(self, write: Notation) -> list[str]:
         return [write.call("weighted_sum", addend) for addend in super().addends(write)]
 

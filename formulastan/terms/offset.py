@@ -21,6 +21,10 @@ class Offset(Term):
     def nodes(self) -> Sequence[Node]:
         return (self.node,)
 
+    @property
+    def predictor_nodes(self) -> Sequence[Node]:
+        return ()
+
     def addends(self, write: Notation) -> list[str]:
         return [write.in_row(self.node)]
 

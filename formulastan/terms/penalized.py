@@ -18,7 +18,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import Value
-from formulastan.terms.base import Context, Term
+from formulastan.terms.base import Context, NormalEffects, Term
 
 # Gives a parameter's value, or constants with their name and note, as an array or as Stan code.
 ValueOf = Callable[[Parameter], Value]
@@ -26,7 +26,7 @@ Constants = Callable[[str, Array, str], Value]
 REFINEMENTS = "refinements"  # among what is learned: how often each curve's basis was doubled
 
 
-class Penalized(Term):
+class Penalized(Term, NormalEffects):
     """coefficients ~ normal(0, scales), and the term adds columns @ coefficients."""
 
     coefficients: Parameter
@@ -45,10 +45,19 @@ class Penalized(Term):
             self.scales(draws.__getitem__, lambda role, values, note: values[:, None])
         )
 
-    def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
+    @property
+    def effects(self) -> Parameter:
+        return self.coefficients
+
+    def effects_from(self, noise: Array, draws: Draws) -> Array:
+        return np.asarray(self.scale_draws(draws) * noise)
+
+    def standardized(self, draws: Draws) -> Array:
+        return np.asarray(draws[self.coefficients] / self.scale_draws(draws))
+
+    def log_scale(self, draws: Draws) -> Array:
         scales = self.scale_draws(draws)
-        shape = (*self.coefficients.shape, scales.shape[-1])
-        return {self.coefficients: scales * rng.standard_normal(shape)}
+        return np.asarray(np.log(scales).mean(axis=0) * self.coefficients.count)
 
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         return np.asarray(

@@ -4,8 +4,10 @@ The levels are all of A's, so a relative that has no rows is predicted from thos
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from formulastan.arrays import Array, Encoded
 from formulastan.design.grouping import Grouping, combined
@@ -20,6 +22,10 @@ from formulastan.terms.group import GroupTerm, grouping_kind
 @dataclass(frozen=True, eq=False)
 class Relatives(Grouping):
     variances: Array
+
+    @cached_property
+    def precision(self) -> Array:
+        return np.asarray(linalg.cho_solve((self.mixing, True), np.eye(len(self.levels))))
 
     def encode(self, table: Table) -> Encoded:
         encoded = super().encode(table)
@@ -40,6 +46,13 @@ class RelatedTerm(GroupTerm):
         return np.asarray(
             super().loadings(encoded, draws) * np.sqrt(self.block.grouping.variances.mean())
         )
+
+    def own_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
+        """What a level's relatives do not predict of it."""
+        assert isinstance(self.block.grouping, Relatives)
+        index, precision = encoded["index"], self.block.grouping.precision
+        spread = precision[index, index] ** -0.5
+        return [(spread, spread[:, None] * precision[index] @ draws[self.block.effects])]
 
 
 @grouping_kind("gr", RelatedTerm)

@@ -16,6 +16,8 @@ from formulastan.parameters import Draws, Parameter, Size
 from formulastan.priors.scales import SLOPE_WIDTH, heavy_tailed
 from formulastan.terms.base import Context, Term
 
+FEW_COLUMNS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Slopes(Term):
@@ -67,6 +69,10 @@ class Slopes(Term):
         return self.coding.nodes
 
     @property
+    def addend_nodes(self) -> Sequence[Sequence[Node]]:
+        return [[each.node for each in term] for term in self.coding.terms]
+
+    @property
     def leverage(self) -> float:
         return self.skew
 
@@ -80,7 +86,10 @@ class Slopes(Term):
         return {"X": self.coding.encode(table)}
 
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
-        return np.asarray(encoded["X"] @ draws[self.b])
+        columns, slopes = encoded["X"], draws[self.b]
+        if len(slopes) > FEW_COLUMNS and 2 * (used := columns.any(axis=0)).sum() < len(slopes):
+            columns, slopes = columns[:, used], slopes[used]  # as few rows have few of many levels
+        return np.asarray(columns @ slopes)
 
     def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
         return self.b, encoded["X"]

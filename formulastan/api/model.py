@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulastan.api.fit import Fit
+from formulastan.api.predicting import draws_array
 from formulastan.engines.job import stan_json
 from formulastan.errors import (
     FormulaStanWarning,
     OptionError,
 )
-from formulastan.fitted import Fit, draws_array
 from formulastan.fitting.edited import sample_edited
 from formulastan.fitting.resolution import resolved_spec
 from formulastan.fitting.sampling import check_size, plan_for, sample
@@ -35,6 +36,7 @@ from formulastan.terms.slopes import Slopes
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 
 def own_copy(option: Any) -> Any:
@@ -224,6 +226,17 @@ class Model:
     ) -> "xr.DataArray":
         """What the priors alone predict, in the shape of `Fit.predict_draws`."""
         return draws_array(Forecast.of(self._prior(draws, seed), data, groups), kind)
+
+    def plot_check(
+        self, kind: str | None = None, *, stat: Any = None, by: Any = None, seed: int | None = None
+    ) -> "Figure":
+        """The response beside what the priors alone predict, as in `Fit.plot_check`."""
+        from formulastan.report.check_plots import MOST_REPLICATIONS, plot_check
+
+        if kind == "pit":
+            raise OptionError('kind="pit" leaves rows out of a fit. Call it on the fit.')
+        prior = self._prior(MOST_REPLICATIONS, seed)
+        return plot_check(prior, kind, stat, by, prior.seed, "from the priors")
 
     def simulate(
         self, parameters: Mapping[str, float], data: Any = None, *, seed: int | None = None

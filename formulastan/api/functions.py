@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from formulastan.api.fit import Fit
+from formulastan.api.model import Model, warn_of_notes
 from formulastan.errors import (
     FormulaError,
     FormulaStanWarning,
@@ -16,11 +18,9 @@ from formulastan.errors import (
     listing,
     suggestion,
 )
-from formulastan.fitted import Fit
 from formulastan.fitting.resolution import resolved_spec
 from formulastan.formula.changes import changed
 from formulastan.formula.parser import parse_statements
-from formulastan.model import Model, warn_of_notes
 from formulastan.spec.build import Options
 from formulastan.spec.formulas import names_in
 

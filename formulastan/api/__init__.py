@@ -1,0 +1,1 @@
+"""What users call: `Model`, `Fit`, and the functions that make and compare fits."""

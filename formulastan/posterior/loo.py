@@ -1,0 +1,148 @@
+"""Leave-one-out cross-validation of rows or of groups, by importance sampling."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulastan.arrays import Array, Encoded
+from formulastan.errors import FormulaStanWarning, OptionError, counted, listing
+from formulastan.families.likelihood import along_rows
+from formulastan.posterior.comparison import Scored
+from formulastan.posterior.convergence import halves, plain_ess
+from formulastan.posterior.draws import Posterior
+from formulastan.posterior.integration import Integrand
+from formulastan.posterior.labelled import row_coordinate, variable_name
+from formulastan.posterior.psis import leave_one_out, smoothed_weights
+from formulastan.posterior.units import Units, labels_by
+from formulastan.spec.model_spec import ModelSpec
+
+FEWEST_DRAWS = 100
+
+# Gives the elpd of these units, each from a fit without it, and whether all the fits were sound.
+Refitter = Callable[[Units, Array], tuple[Array, bool]]
+
+
+def relative_ess(posterior: Posterior) -> float:
+    if posterior.count < 8 * posterior.chains:
+        return 1.0
+    draws = posterior.by_chain(posterior.labelled()[1][:200])
+    return float(np.clip(np.mean(plain_ess(halves(draws))) / posterior.count, 0.1, None))
+
+
+def check_independent_rows(spec: ModelSpec) -> None:
+    if spec.autoregression:
+        raise OptionError(
+            f"With {spec.autoregression.call}, the rows depend on each other and cannot be left "
+            "out one by one. Fit the earlier times, and pass the later ones to prediction_error()."
+        )
+
+
+def check_can_leave_out(posterior: Posterior) -> None:
+    check_independent_rows(posterior.spec)
+    if posterior.count < FEWEST_DRAWS:
+        raise OptionError(f"Leave-one-out needs at least {FEWEST_DRAWS} draws. Refit with more.")
+
+
+def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> Any:
+    check_can_leave_out(posterior)
+    spec, noun = posterior.spec, "row" if by is None else "group"
+    codes, names = np.arange(len(spec.table)), spec.table.frame.index
+    if by is not None:
+        codes, names = pd.factorize(labels_by(spec, by), sort=True)
+        if len(names) < 2:
+            raise OptionError("by puts all the rows in one group, which leaves none to fit.")
+    units, efficiency = Units.of(spec, codes), relative_ess(posterior)
+    units.check_size()
+    elpd, k, in_sample = found = np.empty((3, len(names)))
+    for batch, values in units.map(posterior, lambda each: leave_one_out(each, efficiency)):
+        found[:, batch] = values
+    good_k = min(1 - 1 / np.log10(posterior.count), 0.7)
+    doubtful, are_refits_sound = np.flatnonzero(k > good_k), True
+    if refit and len(doubtful):
+        elpd[doubtful], are_refits_sound = refit(units, doubtful)
+        k[doubtful], doubtful = 0, doubtful[:0]
+    dimension = variable_name(by) if isinstance(by, str) else noun
+    result = elpd_result(posterior, elpd, in_sample, codes, {dimension: row_coordinate(names)})
+    result.pareto_k, result.good_k = result.elpd_i.copy(data=k), good_k
+    result.warning = bool(len(doubtful)) or not are_refits_sound
+    if by is None and np.any(spec.values.get("weights", 1) > 1):
+        warn(
+            "Leave-one-out leaves out each row with all of its weight. If the weights count "
+            "observations, fit one row for each to leave them out one at a time."
+        )
+    if len(doubtful):
+        warn(
+            f"Leave-one-out is unreliable for {counted(len(doubtful), f'influential {noun}')} "
+            f"({'index ' * (by is None)}{listing(names[doubtful])}), whose Pareto k is above "
+            f"{good_k:.2f}. Pass refit=True, which fits the model again without each of them."
+        )
+    if not are_refits_sound:
+        warn("The sampling of a refit was unsound. Pass more draws or a higher adapt_delta.")
+    return result
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FormulaStanWarning, stacklevel=4)
+
+
+def elpd_result(
+    posterior: Posterior,
+    elpd: Array,
+    in_sample: Array,
+    units: Array,
+    coordinates: dict[str, Array],
+    folds: int = 0,
+) -> Any:
+    """`units` numbers the sets of rows that were left out together, as rows or as groups."""
+    import xarray as xr
+    from arviz_stats import utils
+
+    # ArviZ 1 has a class for each kind of result; 0.8 has one class, with the kind as a field.
+    name, kind = ("ELPDDataLOOKFold", "loo_kfold") if folds else ("ELPDDataLOO", "loo")
+    own: dict[str, Any] = {"n_folds": folds} if folds else {}
+    own |= {} if hasattr(utils, name) else {"kind": kind}
+    result: Any = getattr(utils, name, utils.ELPDData)(
+        elpd=float(elpd.sum()),
+        se=float(np.sqrt(len(elpd) * elpd.var(ddof=min(1, len(elpd) - 1)))),
+        p=float((in_sample - elpd).sum()),
+        n_samples=posterior.count,
+        n_data_points=len(elpd),
+        scale="log",
+        warning=False,
+        good_k=np.nan,
+        elpd_i=xr.DataArray(elpd, coordinates, list(coordinates)),
+        **own,
+    )
+    result.scored = Scored.of(posterior, units)
+    if posterior.is_approximate:
+        warn(f"This rests on approximate ({posterior.algorithm}) draws.")
+    return result
+
+
+def loo_pit(posterior: Posterior, seed: int) -> Array:
+    """Each response's place in its leave-one-out predictive distribution, from 0 to 1.
+
+    One that is discrete or censored covers a range of places, and gets a random one of them.
+    """
+    check_can_leave_out(posterior)
+    efficiency = relative_ess(posterior)
+
+    def places(integrand: Integrand) -> Array:
+        weights = smoothed_weights(integrand.log_likelihood(), efficiency)
+        return places_among(integrand.replicated(), integrand.chunk.rows.values, weights)
+
+    ends = Units.of(posterior.spec).of_rows(posterior, places, seed)
+    return np.random.default_rng(seed).uniform(ends[..., 0], ends.max(axis=-1))
+
+
+def places_among(replicated: Array, values: Encoded, weights: Array) -> Array:
+    """Along a new last axis: the weight of the replications below each response, and up to it."""
+    below, up_to = (f(replicated, along_rows(values["y"])) for f in (np.less, np.less_equal))
+    if "censored" in values:
+        rows = values["censored"]
+        below[rows] = replicated[rows] <= values["censored_lower"][rows, None]
+        up_to[rows] = replicated[rows] <= values["censored_upper"][rows, None]
+    return np.stack([(weights * each).sum(axis=-1) for each in (below, up_to)], axis=-1)
