@@ -44,8 +44,11 @@ nav:
       - curves.md
       - priors.md
   - Fits:
-      - prediction.md
       - after-the-fit.md
+      - prediction.md
+      - effects.md
+      - comparing.md
+      - plots.md
       - stan.md
   - Running:
       - engines.md

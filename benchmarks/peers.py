@@ -14,6 +14,7 @@ from rattler.shell import ActivationVariables, Shell, activate
 HOME = user_cache_path("formulastan-benchmarks")
 WORKERS = Path(__file__).parent / "workers"
 R_PACKAGES = ["r-brms", "r-rstanarm", "r-cmdstanr", "r-jsonlite", "cmdstan=2.39"]
+R_PACKAGES += ["r-marginaleffects", "r-collapse"]
 
 
 def worker_command(tool: str, job: str) -> list[str]:
@@ -35,12 +36,13 @@ def worker_command(tool: str, job: str) -> list[str]:
 def environment(name: str, conda: list[str], pip: list[str]) -> Path:
     prefix = HOME / name
     finished = prefix / "finished"
-    if not finished.exists():
+    wanted = " ".join([*conda, *pip])
+    if not finished.exists() or finished.read_text() != wanted:
         asyncio.run(install(prefix, conda))
         if pip:
             python = prefix / "bin" / "python"
             subprocess.run([python, "-m", "pip", "install", "--quiet", *pip], check=True)
-        finished.touch()
+        finished.write_text(wanted)
     return prefix
 
 

@@ -12,8 +12,8 @@ from scipy import special, stats
 import formulastan as fs
 from formulastan.families.base import FAMILIES
 from formulastan.formula.changes import changed
-from formulastan.posterior.comparison import relative_ess
 from formulastan.posterior.convergence import convergence
+from formulastan.posterior.loo import relative_ess
 from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import example_data, quick_fit, short_fit

@@ -129,6 +129,20 @@ def test_leaving_out_a_group_agrees_with_exact_refits(formula, source, group):
         assert found.elpd_i[unit] == pytest.approx(exact, abs=0.15)
 
 
+def test_rows_of_small_groups_need_no_refits():
+    data = DATA.assign(pair=DATA.id // 2, y=DATA.y + 9 * np.sin(DATA.id // 2))
+    priors = {"Intercept": "normal(0, 3)", "sd": "normal(6, 0.001)"}
+    result = quick_fit("y ~ (1|pair); sigma = 1", data, priors=priors).loo()
+    pairs = data.pair.to_numpy()
+    precision = np.linalg.inv(9 + 36 * (pairs[:, None] == pairs) + np.eye(len(data)))
+    scale = np.diag(precision) ** -0.5
+    exact = stats.norm(0, scale).logpdf(scale**2 * (precision @ data.y))
+    was_tried_again = result.pareto_k < 0.2
+    assert not result.warning
+    assert was_tried_again.sum() > 10
+    np.testing.assert_allclose(result.elpd_i[was_tried_again], exact[was_tried_again], atol=0.02)
+
+
 def test_an_influential_row_is_refitted():
     data = DATA[:12].assign(x=np.r_[30, DATA.x[1:12]])
     priors = {"Intercept": "normal(0, 3)", "b": "normal(0, 1)"}

@@ -69,6 +69,7 @@ def formulastan_calls(fs: Any) -> Calls:
     truth = fit.summary()["mean"]
     fs.fit("count ~ x * f", data[:100], "negbinomial", **quiet)  # compiled beforehand
     fit.save(saved := folder / "fit.nc")
+    other.save(folder / "other.nc")
     yield "`Model`", lambda: fs.Model(formula, data)
     yield "`design`, `priors`, `equations`", lambda: (model.design, model.priors, model.equations())
     yield "`stan_code`", model.stan_code
@@ -104,7 +105,15 @@ def formulastan_calls(fs: Any) -> Calls:
     yield "`effects`", lambda: fit.effects("x")
     yield "`effects`, contrast", lambda: fit.effects("f", "contrast")
     yield "`effects`, slope", lambda: fit.effects("x", "slope")
+    yield "`effects`, balanced", lambda: fit.effects("f", over="balanced")
+    yield "`predict`, by groups", lambda: fit.predict(data, by="g")
     yield "`loo`", fit.loo
+    yield "`loo`, by groups", lambda: fit.loo("g")
+    yield "`log_evidence`", fit.log_evidence
+    yield "`hypothesis`, of a point", lambda: fit.hypothesis("x = 0.4")
+    yield "`icc`", fit.icc
+    if len(data) <= 10_000:  # it keeps two arrays of rows by draws
+        yield "`to_arviz`", fit.to_arviz
     yield "`compare`", lambda: fs.compare({"a": fit, "b": other})
     yield "`kfold`, 5", lambda: fit.kfold(5)
     yield "`r2`", fit.r2
@@ -112,6 +121,8 @@ def formulastan_calls(fs: Any) -> Calls:
     yield "`prior_sensitivity`", fit.prior_sensitivity
     for name in ("trace", "intervals", "pairs", "check"):
         yield f"`plot_{name}`", drawn(getattr(fit, f"plot_{name}"))
+    yield "`plot_check`, pit", drawn(lambda: fit.plot_check("pit"))
+    yield "`report`", lambda: fit.report(folder / "report.html")
     yield "`plot_groups`", drawn(lambda: fit.plot_groups("g"))
     yield "`plot_effects`", drawn(lambda: fit.plot_effects("x"))
     yield "`plot_predictions`", drawn(lambda: fit.plot_predictions(data[: len(data) // 20]))
@@ -121,6 +132,9 @@ def formulastan_calls(fs: Any) -> Calls:
     yield "`formulastan code`", started("-m", tool, "code", formula, path)
     yield "`formulastan fit`", started("-m", tool, "fit", formula, path, "--seed", 1)
     yield "`formulastan predict`", started("-m", tool, "predict", saved, path)
+    yield "`formulastan effects`", started("-m", tool, "effects", saved, "f", "--kind", "contrast")
+    yield "`formulastan compare`", started("-m", tool, "compare", saved, folder / "other.nc")
+    yield "`formulastan report`", started("-m", tool, "report", saved)
     yield "`formulastan cache`", started("-m", tool, "cache")
     yield "`formulastan install`, done before", started("-m", tool, "install")
 

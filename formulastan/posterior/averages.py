@@ -73,7 +73,7 @@ class Averages:
             return present, np.reshape(sums, (*values.shape[:-2], *sums[0].shape))
 
         result = None
-        for present, sums in first.map(totals):
+        for present, sums in first.map(totals, 1 + len(others)):
             if result is None:
                 result = zeros((*sums.shape[:-2], len(self.keys), sums.shape[-1]))
             result[..., present, :] += sums

@@ -19,7 +19,7 @@ from formulastan.posterior.convergence import halves, plain_ess
 from formulastan.posterior.coordinates import Coordinates
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import HERMITE_NODES, is_normal
-from formulastan.posterior.units import MOST_EFFECTS, Units
+from formulastan.posterior.units import MOST_EFFECTS, Units, plain_levels
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.base import NormalEffects
 
@@ -46,10 +46,8 @@ def check_proper(parameters: Collection[Parameter], what: str) -> None:
 
 def integrable(spec: ModelSpec) -> tuple[Units, list[NormalEffects]]:
     """The units whose effects are integrated out, and the blocks that those are."""
-    family = spec.family
-    found = {term: term.latent_levels(spec.rows.terms[term]) for term in spec.terms}
-    plain = [v for v in found.values() if v and v.are_independent and v.index.shape[1] == 1]
-    for levels in sorted(plain, key=lambda each: -len(each.labels) * each.width):
+    family, plain = spec.family, plain_levels(spec)
+    for levels in plain:
         blocks = [block for block in spec.blocks if block.grouping.label == levels.name]
         blocks = [block for block in blocks if any(each.owner is block for each in plain)]
         units = Units.of(spec, levels.index[:, 0], blocks)

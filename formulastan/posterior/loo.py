@@ -1,7 +1,7 @@
 """Leave-one-out cross-validation of rows or of groups, by importance sampling."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
 from formulastan.posterior.labelled import row_coordinate, variable_name
 from formulastan.posterior.psis import leave_one_out, smoothed_weights
-from formulastan.posterior.units import Units, labels_by
+from formulastan.posterior.units import MOST_EFFECTS, Units, labels_by, plain_levels
 from formulastan.spec.model_spec import ModelSpec
 
 FEWEST_DRAWS = 100
@@ -60,6 +60,10 @@ def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> 
     for batch, values in units.map(posterior, lambda each: leave_one_out(each, efficiency)):
         found[:, batch] = values
     good_k = min(1 - 1 / np.log10(posterior.count), 0.7)
+    for levels in {each.name: each for each in plain_levels(spec) if by is None}.values():
+        for rows, likelihood in given_their_groups(posterior, levels.index[:, 0], k > good_k):
+            again = leave_one_out(likelihood, efficiency)[:2]
+            found[:2, rows] = np.where(again[1] < k[rows], again, found[:2, rows])
     doubtful, are_refits_sound = np.flatnonzero(k > good_k), True
     if refit and len(doubtful):
         elpd[doubtful], are_refits_sound = refit(units, doubtful)
@@ -82,6 +86,24 @@ def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> 
     if not are_refits_sound:
         warn("The sampling of a refit was unsound. Pass more draws or a higher adapt_delta.")
     return result
+
+
+def given_their_groups(
+    posterior: Posterior, groups: Array, is_wanted: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Rows, with their log-likelihoods given their groups' other rows in place of their effects."""
+    if not is_wanted.any():
+        return
+    units = Units.of(posterior.spec, groups)
+    can_gain = (np.bincount(groups) > 1) & (units.sizes <= MOST_EFFECTS)
+    wanted = np.flatnonzero(is_wanted & can_gain[groups])
+    wanted = wanted[np.argsort(groups[wanted], kind="stable")]
+    turns = pd.Series(wanted).groupby(groups[wanted]).cumcount().to_numpy()
+    for turn in np.unique(turns):  # each takes at most one row out of a group
+        rows = wanted[turns == turn]
+        both = (units.map(posterior, np.asarray, groups[rows], out) for out in (None, rows))
+        for (batch, whole), (_, rest) in zip(*both, strict=True):
+            yield rows[np.searchsorted(groups[rows], batch)], whole - rest
 
 
 def warn(message: str) -> None:

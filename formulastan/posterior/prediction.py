@@ -196,9 +196,12 @@ class Forecast:
         noise = spec.autoregression.joint_noise(self.rows.values, draws, rng)
         return np.asarray(noise * (sigma if isinstance(sigma, float) else draws[sigma]))
 
-    def map(self, compute: Callable[[Chunk], Result]) -> Iterator[Result]:
-        """In the rows' order. The chunks do not depend on the cores, so neither do the results."""
-        width = self.posterior.count * len(self.posterior.spec.predictors)
+    def map(self, compute: Callable[[Chunk], Result], copies: int = 1) -> Iterator[Result]:
+        """In the rows' order. The chunks do not depend on the cores, so neither do the results.
+
+        They are smaller if `compute` works on several copies of each.
+        """
+        width = copies * self.posterior.count * len(self.posterior.spec.predictors)
         height = max(1, NUMBERS_PER_CHUNK // width)
 
         def run(start: int) -> Result:

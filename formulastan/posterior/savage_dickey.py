@@ -79,10 +79,11 @@ def evidence_ratio(
     spread = np.std(draws) * BANDWIDTH
     if min(np.sum(draws < spread), np.sum(draws > -spread)) < FEWEST_BEYOND:
         warn(
-            f"Next to no draws lie near {text!r}, so its evidence ratio is small but its size is "
-            "extrapolated. For the size, fit both models and use bayes_factor()."
+            f"Next to no draws lie near {text!r}, so the size of its evidence ratio is "
+            "extrapolated. To measure it, fit both models and use bayes_factor()."
         )
-    return float(np.exp(log_density_at_zero(draws, bounds) - log_prior))
+    with np.errstate(over="ignore"):
+        return float(np.exp(log_density_at_zero(draws, bounds) - log_prior))
 
 
 def own_prior(

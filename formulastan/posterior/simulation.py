@@ -63,21 +63,20 @@ def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generat
         return lkj_draws(parameter.size, (*priors[0].arguments, 1)[0], count, rng)
     if parameter.kind == "simplex":
         return rng.dirichlet(np.full(parameter.count, (*priors[0].arguments, 1)[0]), count).T
-    shift = parameter.shift_from_priors(draws)
+    shift = np.broadcast_to(parameter.shift_from_priors(draws), (len(priors), count))
 
-    def attempt() -> Array:
-        return shift + [prior.quantile(rng.random(count)) for prior in priors]
+    def attempt(shift: Array) -> Array:
+        return shift + [prior.quantile(rng.random(shift.shape[1])) for prior in priors]
 
-    values = attempt()
+    values = attempt(shift)
     if parameter.kind != "ordered":
         return values
     if len({(prior.distribution, prior.arguments, prior.at_means) for prior in priors}) == 1:
         return np.sort(values, axis=0)
     for _ in range(MOST_ATTEMPTS):
-        is_ordered = np.all(np.diff(values, axis=0) > 0, axis=0)
-        if is_ordered.all():
+        if not (is_disordered := np.any(np.diff(values, axis=0) <= 0, axis=0)).any():
             return values
-        values = np.where(is_ordered, values, attempt())
+        values[:, is_disordered] = attempt(shift[:, is_disordered])
     raise PriorError("The thresholds' priors rarely put them in order. Give them all one prior.")
 
 

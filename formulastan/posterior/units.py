@@ -1,7 +1,7 @@
 """Sets of rows that are left out together, and the effects that each set alone has."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
 from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Forecast, in_threads
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.terms.base import Component, Term
+from formulastan.terms.base import Component, LatentLevels, Term
 
 MOST_EFFECTS = 100
 FEWEST_DRAWS_AT_ONCE = 20
@@ -36,6 +36,13 @@ def labels_by(spec: ModelSpec, by: Any) -> pd.Series:
     if len(labels) != len(frame) or labels.isna().any():
         raise OptionError(f"by needs a label for each of the {len(frame):,} fitted rows.")
     return labels
+
+
+def plain_levels(spec: ModelSpec) -> list[LatentLevels]:
+    """The factors that put each row in one independent group; those with most effects first."""
+    found = (term.latent_levels(spec.rows.terms[term]) for term in spec.terms)
+    plain = (each for each in found if each and each.are_independent and each.index.shape[1] == 1)
+    return sorted(plain, key=lambda each: -len(each.labels) * each.width)
 
 
 @dataclass(frozen=True)
@@ -95,9 +102,17 @@ class Units:
         posterior: Posterior,
         reduce: Callable[[Array], Array],
         chosen: Array | None = None,
+        without: Array | None = None,
     ) -> Iterator[tuple[Array, Array]]:
-        """Batches of units, each with `reduce` of its (units, draws) log-likelihoods."""
+        """Batches of units, each with `reduce` of its (units, draws) log-likelihoods.
+
+        Those leave out the rows in `without`.
+        """
         all_rows = posterior.spec.rows
+        if without is not None:
+            weights = np.array(all_rows.values.get("weights", np.ones(all_rows.count)))
+            weights[without] = 0
+            all_rows = replace(all_rows, values=all_rows.values | {"weights": weights})
 
         def run(batch: tuple[Array, Array]) -> tuple[Array, Array]:
             units, rows = batch

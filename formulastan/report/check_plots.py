@@ -127,9 +127,8 @@ def replicated(posterior: Posterior, kind: str, seed: int) -> dict[str, Replicat
     expected = draws.mean(axis=-1)
     if kind == "residuals" or spec.family.support.is_binary:  # the noise of that would show
         expected = np.concatenate(list(forecast.map(lambda c: c.drawn(mean).mean(-1))), axis=-1)
-        expected = (
-            np.arange(1, len(expected) + 1) @ expected if spec.family.thresholds else expected
-        )
+        if spec.family.is_one_of_categories:
+            expected = np.arange(1, len(expected) + 1) @ expected
     own = {"y": spec.values["y"].T, "expected": expected}
     if kind == "pit":
         own["place"] = loo_pit(posterior, seed)

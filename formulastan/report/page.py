@@ -52,7 +52,8 @@ class Section:
         if isinstance(result, Figure):
             self.items.append(("figure", picture(result) | {"about": about}))
         else:
-            self.items.append(("table", (result.attrs.get("estimand", about), readable(result))))
+            table = readable(result).rename_axis(columns=None)
+            self.items.append(("table", (result.attrs.get("estimand", about), table)))
 
 
 def picture(figure: Figure) -> dict[str, Any]:
@@ -91,6 +92,7 @@ def report_page(fit: "Fit") -> str:
         is_sound=fit.diagnostics.ok,
         sections=[section for section in sections if section.items],
         program=highlighted(fit.stan_code()),
+        textbook=None if fit._run.edit else highlighted(fit.model.stan_code()),
         versions=versions,
     )
 

@@ -19,6 +19,7 @@ MOST_POINTS = 5000
 TURNBULL_STEPS = 500
 UNIFORM_SAMPLES = 1000
 FEW_VALUES = 10
+NO_SPREAD = 1e-6  # of the axis, too little for a density
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def curves(axes: Any, data: Replications, has_spikes: bool) -> None:
             shares = np.r_[0, np.cumsum(weights[order])] / weights.sum()
             return np.r_[low, grid], np.r_[0, shares[np.searchsorted(values[order], grid, "right")]]
         inside = values[(low <= values) & (values <= high)]
-        if len(np.unique(inside)) < 2:
+        if not len(inside) or np.ptp(inside) < NO_SPREAD * (high - low):
             return np.array([]), np.array([])
         grid, density, _ = array_stats.kde(inside)
         return grid, density * len(inside) / len(values)

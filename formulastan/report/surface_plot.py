@@ -64,7 +64,7 @@ def plot_surface(
             rows = rows[:: 1 + len(rows) // MOST_POINTS]
             style = {"markersize": 2, "alpha": 0.4, "scalex": False, "scaley": False}
             axes.plot(rows[x.name], rows[y.name], "k.", **style)
-    bar = {"location": "top", "ticks": MaxNLocator(5), "aspect": 20 * min(count, 4)}
+    bar: dict[str, Any] = {"location": "top", "ticks": MaxNLocator(5), "aspect": 20 * min(count, 4)}
     figure.colorbar(filled, ax=all_axes[:count], label=axis_label(quantity), **bar)
     if count == 1:
         widths = values[0, :, :, 0, 2] - values[0, :, :, 0, 1]
@@ -79,14 +79,14 @@ def plot_surface(
 
 
 def far_from_data(grids: Grids, x: Axis, y: Axis) -> Array:
-    """For each y and x. A number with few values is taken to be seen between them."""
+    """For each y and x. Few rows, or few values of a number, each reach further."""
 
     def shares(axis: Axis) -> tuple[Array, Array]:
         column = grids.frame[axis.name]
         low, span = column.min(), column.max() - column.min()
         seen, shown = (np.asarray((each - low) / span) for each in (column, pd.Series(axis.values)))
-        gap = np.median(np.diff(np.unique(seen)))
-        return seen / max(TOO_FAR, gap), shown / max(TOO_FAR, gap)
+        reach = max(TOO_FAR, 2 / np.sqrt(len(seen)), np.median(np.diff(np.unique(seen))))
+        return seen / reach, shown / reach
 
     (seen_x, shown_x), (seen_y, shown_y) = shares(x), shares(y)
     places = np.stack(np.meshgrid(shown_x, shown_y), axis=-1)
