@@ -1,10 +1,11 @@
-"""Cholesky factors and solves for many small matrices at once, which lie along the last axes."""
+"""Triangular factors: of one tall table, or of many small matrices that lie along the last axes."""
 
 import numpy as np
 
 from formulastan.arrays import Array
 
 TINY = 1e-300
+ROWS_PER_BLOCK = 2048
 
 
 def cholesky(matrices: Array, least_pivot: float = 0) -> Array:
@@ -31,3 +32,14 @@ def solve_transposed(factors: Array, right: Array) -> Array:
 
 def log_determinant(factors: Array) -> Array:
     return np.asarray(np.log(np.einsum("aa...->a...", factors)).sum(axis=0))
+
+
+def triangle(table: Array) -> Array:
+    """R of the QR factorisation, block by block, which keeps the work in the cache."""
+    height = max(ROWS_PER_BLOCK, 8 * table.shape[1])
+    while len(table) > height:
+        starts = range(0, len(table), height)
+        table = np.vstack(
+            [np.linalg.qr(table[start : start + height], mode="r") for start in starts]
+        )
+    return np.asarray(np.linalg.qr(table, mode="r"))

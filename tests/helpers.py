@@ -6,6 +6,8 @@ import pandas as pd
 
 import formulastan as fs
 from formulastan.fitting.sampling import Run
+from formulastan.posterior.loo import relative_ess
+from formulastan.posterior.psis import leave_one_out
 from formulastan.posterior.simulation import prior_draws
 
 ROOT = Path(__file__).parents[1]
@@ -31,6 +33,12 @@ def short_fit(formula, data, family=None, **options):
 def prior_as_fit(model, draws=200):
     """Prior draws where a test needs many groups' effects, and no posterior."""
     return fs.Fit(model, Run(prior_draws(model._spec, draws, 1), None, "", ""), {})
+
+
+def conditional_loo(fit):
+    """With no effects integrated out, as brms has it: each row's elpd, Pareto k and full fit."""
+    by_row = fit.log_likelihood().values.reshape(fit._draws.count, -1).T
+    return leave_one_out(by_row, relative_ess(fit._draws))
 
 
 def assert_agrees(row, mean, sd, reference_error=0.0):

@@ -8,7 +8,7 @@ from formulastan.engines import stanli
 from formulastan.engines.job import Output
 from formulastan.posterior.draws import Posterior
 from formulastan.stan.render import render
-from formulastan.terms.measured import TrueValues
+from formulastan.terms.latent.measured import TrueValues
 from formulastan.terms.penalized import Penalized
 
 
@@ -57,10 +57,10 @@ class StanSide:
             draws |= {block.sampled_sd: sd, block.sampled_cor: cor}
         for parameter in self.plan.spec.sampled:
             own = parameter.as_sampled(draws)
-            if parameter.kind == "correlation":
+            if parameter.constraint.name == "correlation":
                 own = np.moveaxis(np.linalg.cholesky(correlations(parameter, draws)), 0, -1)
             own = own.reshape(parameter.count, -1) if parameter.dimension else own
-            values[stan.sampled(parameter)] = own[0] if parameter.kind == "real" else own
+            values[stan.sampled(parameter)] = own[0] if parameter.constraint.is_scalar else own
         for part in self.plan.spec.components:
             if isinstance(part, Penalized):
                 weights = draws[part.coefficients].reshape(part.coefficients.count, -1)

@@ -53,7 +53,7 @@ def test_samples_run_and_print_what_the_page_shows(page, run):
 
 RECOVER = """
 import formulastan as fs
-from formulastan.stan.render import environment
+from formulastan.template_files import environment
 
 environment().loader.searchpath.append(".")
 rows = {"t": np.linspace(0, 4, 2000), "y": np.linspace(-1, 1, 2000)}

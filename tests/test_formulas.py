@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import formulastan as fs
-from formulastan.terms.group import GroupTerm
+from formulastan.terms.groups.term import GroupTerm
 from formulastan.terms.offset import Offset
 from formulastan.terms.slopes import Slopes
 from tests.helpers import TEST_DATA

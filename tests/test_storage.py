@@ -14,7 +14,7 @@ import formulastan as fs
 from formulastan.design.time_steps import TimeStep
 from formulastan.terms import block_columns, slopes
 from tests.catalogue import DATA
-from tests.helpers import TEST_DATA, short_fit
+from tests.helpers import TEST_DATA, conditional_loo, short_fit
 from tests.wrong_answers import CASES
 
 SAVED = TEST_DATA / "saved"
@@ -209,7 +209,7 @@ def test_version_1_opens():
     table = fit.predict(NEW, "mean")[["mean", "sd", "lower", "upper"]]
     table["mean"] = fit.predict_draws(NEW, "mean").mean(["chain", "draw"])
     np.testing.assert_allclose(table, expected["predictions"])
-    assert fit.loo().elpd == pytest.approx(expected["elpd"])
+    assert conditional_loo(fit)[0].sum() == pytest.approx(expected["elpd"])
     assert "1 dropped" in str(fit)
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from formulastan.posterior.prediction import Chunk, Forecast
 from formulastan.stan.plan import Plan
-from formulastan.terms.measured import TrueValues
+from formulastan.terms.latent.measured import TrueValues
 from tests import catalogue
 from tests.stan_side import StanSide, correlations
 
@@ -41,7 +41,7 @@ def log_prior(posterior, stan, variables):
     """From SciPy's densities, with the Jacobians of Stan's transforms."""
     total, draws = 0, posterior.spec.where_priors_apply(posterior.draws)
     for parameter in (each for each in draws if each.priors):
-        if parameter.kind == "correlation":
+        if parameter.constraint.name == "correlation":
             # Under LKJ, the partial correlations of column c are independent scaled betas.
             factor = np.linalg.cholesky(correlations(parameter, draws))
             eta, size = parameter.priors[0].arguments[0], parameter.size
@@ -50,7 +50,7 @@ def log_prior(posterior, stan, variables):
                 shape = eta + (size - 2 - column) / 2
                 total += shape * np.log1p(-(factor[:, row, column] ** 2) / left)
             continue
-        if parameter.kind == "simplex":
+        if parameter.constraint.name == "simplex":
             total += parameter.priors[0].arguments[0] * np.log(draws[parameter]).sum(axis=0)
             continue
         sampled = parameter.as_sampled(draws).reshape(parameter.count, -1)
@@ -61,7 +61,7 @@ def log_prior(posterior, stan, variables):
             if not prior.is_flat:
                 total += prior.distribution.in_scipy(*prior.arguments).logpdf(value)
             total += sum(np.log(np.abs(value - end)) for end in prior.bounds if np.isfinite(end))
-        if parameter.kind == "ordered":
+        if parameter.constraint.name == "ordered":
             total += np.log(np.diff(sampled, axis=0)).sum(axis=0)
     for block in (each for each in posterior.spec.blocks if each.has_priors_at_zero):
         total += log_jacobian_of_uncentering(block, posterior.draws)
@@ -73,7 +73,7 @@ def log_prior(posterior, stan, variables):
                 .logpdf(x)
                 .sum(0)
             )
-        if any(parameter.kind == "effects" for parameter in component.parameters):
+        if any(not parameter.priors for parameter in component.parameters):
             z = variables[stan.name("z", component)]
             total -= (z**2).reshape(-1, posterior.count).sum(axis=0) / 2
     return total

@@ -35,7 +35,7 @@ from formulastan.symbolic import (
     paired,
     where,
 )
-from formulastan.template_files import function_file
+from formulastan.template_files import function_file, function_template
 
 SIGMA = scale_parameter("sigma")
 LOG_SQRT_2PI = np.log(2 * np.pi) / 2
@@ -132,22 +132,9 @@ class Student(Symmetric):
 
 LOG_PHI = function_file("log_Phi")
 TAIL_NODES, TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(12)
-SKEW_NORMAL_CDF = f"""
-// Far to the left Owen's T cancels or underflows, so there the density is integrated.
-real std_skew_normal_log_below(real z, real alpha) {{
-if (z * fmax(alpha, 0.5) > -3) {{
-return log(erfc(-z / sqrt2()) / 2 - 2 * owens_t(z, alpha));
-}}
-// Gauss-Laguerre quadrature
-vector[12] node = [{", ".join(f"{node:.12g}" for node in TAIL_NODES)}]';
-vector[12] log_term = [{", ".join(f"{term:.12g}" for term in np.log(TAIL_WEIGHTS) + TAIL_NODES)}]';
-real rate = -z * (1 + square(fmax(alpha, 0)));
-for (i in 1:12) {{
-real t = z - node[i] / rate;
-log_term[i] += std_normal_lpdf(t) + log_Phi(alpha * t);
-}}
-return log_sum_exp(log_term) + log(2 / rate);
-}}"""
+SKEW_NORMAL_CDF = function_template(
+    "std_skew_normal_log_below", nodes=TAIL_NODES, log_weights=np.log(TAIL_WEIGHTS) + TAIL_NODES
+)
 
 
 def skew_normal_log_below(z: Array, alpha: Array) -> Array:
@@ -203,15 +190,12 @@ class SkewNormal(Family):
         return np.asarray(xi + omega * (alpha * folded + free) / np.sqrt(1 + alpha**2))
 
     def stan_density(self, theta: Theta) -> Density:
-        definition = """
-// With mean mu and standard deviation sigma. Stan's own skew_normal underflows in the short tail.
-real skewed_lpdf(real y, real mu, real sigma, real alpha) {
-real unit_mean = alpha / sqrt(pi() / 2 * (1 + square(alpha)));
-real omega = sigma / sqrt(1 - square(unit_mean));
-real z = (y - mu) / omega + unit_mean;
-return std_normal_lpdf(z) + log(2 / omega) + log_Phi(alpha * z);
-}"""
-        return Density("skewed", self.inputs(theta), [LOG_PHI, definition], is_vectorised=False)
+        return Density(
+            "skewed",
+            self.inputs(theta),
+            [LOG_PHI, function_file("skewed_lpdf")],
+            is_vectorised=False,
+        )
 
 
 class AsymmetricLaplace(Family):

@@ -30,6 +30,7 @@ from formulastan.families.links import POSITIVE_LINKS, PROBABILITY_LINKS
 from formulastan.families.tails import log_beta_below, log_gamma_tail
 from formulastan.priors.distributions import POSITIVE, UNIT
 from formulastan.symbolic import Code, Value, as_code, paired
+from formulastan.template_files import function_file, function_template
 
 LARGEST_EXACT_RATE = 1e15
 
@@ -89,16 +90,6 @@ class Poisson(Family):
         return glm("poisson_log_glm", regressions[0]) if self.has_log_scale(theta) else None
 
 
-NEGATIVE_BINOMIAL_GLM = """
-// Stan's fused density cancels to noise at a huge shape, and chains would stick there.
-real negbinomial_glm_lpmf(array[] int y, matrix X, {alpha} alpha, vector b, real shape) {{
-if (shape > 1e6) {{
-return neg_binomial_2_log_lpmf(y | alpha + X * b, shape);
-}}
-return neg_binomial_2_log_glm_lpmf(y | X, alpha, b, shape);
-}}"""
-
-
 class NegativeBinomial(Poisson):
     """The variance is mu + mu^2 / shape."""
 
@@ -137,7 +128,7 @@ class NegativeBinomial(Poisson):
         if not self.has_log_scale(theta) or as_code(shape).is_vector:
             return None
         kind = "vector" if alpha is not None and alpha.is_vector else "real"
-        definitions = [NEGATIVE_BINOMIAL_GLM.format(alpha=kind)]
+        definitions = [function_template("negbinomial_glm_lpmf", alpha=kind)]
         return replace(glm("negbinomial_glm", regressions[0], shape), definitions=definitions)
 
 
@@ -255,23 +246,8 @@ class Bernoulli(Binomial):
         return np.asarray(theta["mu"])
 
 
-BETA_BINOMIAL = """
-// Stan's beta_binomial cancels to noise when a and b are huge, and chains would stick there.
-real stable_beta_binomial_lpmf(int y, int trials, real a, real b) {
-real ways = -lbeta(a, y + 1) - lbeta(b, trials - y + 1) + lbeta(a + b, trials + 1);
-return ways + log((trials + a + b) / (y + a) / (trials - y + b));
-}"""
-BETA_BINOMIAL_SUM = """
-// The log probability of a count above `after` and up to `last`.
-real beta_binomial_log_sum(real after, real last, int trials, real a, real b) {
-real total = negative_infinity();
-for (k in 0:trials) {
-if (k > after && k <= last) {
-total = log_sum_exp(total, stable_beta_binomial_lpmf(k | trials, a, b));
-}
-}
-return total;
-}"""
+BETA_BINOMIAL = function_file("stable_beta_binomial_lpmf")
+BETA_BINOMIAL_SUM = function_file("beta_binomial_log_sum")
 
 
 def beta_binomial_logpdf(y: Any, trials: Array, a: Array, b: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from formulastan.families.categorical import (
 )
 from formulastan.families.links import CDF_LINKS, Link
 from formulastan.symbolic import Code, Value
+from formulastan.template_files import function_template
 
 FILLS_GAPS = "ratings that nobody chose are categories"  # its key among what is learned
 
@@ -55,8 +56,6 @@ def log_expit_difference(upper: Array, lower: Array) -> Array:
 class Ordinal(OneOfCategories):
     links = CDF_LINKS
     has_intercept = False
-    # The body of its Stan density, in which {k} is the log odds at threshold k.
-    stan_body: ClassVar[str]
 
     def learn(self, response: Any, site: Site, reference: Any) -> None:
         super().learn(response, site, reference)
@@ -107,8 +106,7 @@ class Ordinal(OneOfCategories):
             key: stan_log_odds(self.link, self.distance(Code(f"threshold[{index}]"), Code("eta")))
             for key, index in {"k": "k", "y": "y", "previous": "y - 1"}.items()
         }
-        body = self.stan_body.format(**odds)
-        definition = f"real {name}_lpmf(int y, real eta, vector threshold) {{{body}\n}}"
+        definition = function_template(f"{self.name}_lpmf", name=name, odds=odds)
         definitions = [*odds["k"].definitions, definition]
         return Density(name, [theta["eta"], theta["threshold"]], definitions, is_vectorised=False)
 
@@ -116,14 +114,7 @@ class Ordinal(OneOfCategories):
         density = self.stan_density(theta)
         if not density.definitions:
             return density.call("_rng")
-        definition = f"""
-int {density.name}_rng(real eta, vector threshold) {{
-vector[rows(threshold) + 1] log_p;
-for (y in 1:rows(log_p)) {{
-log_p[y] = {density.name}_lpmf(y | eta, threshold);
-}}
-return categorical_rng(softmax(log_p));
-}}"""
+        definition = function_template("ordinal_rng", name=density.name)
         return Density(density.name, density.arguments, [*density.definitions, definition]).call(
             "_rng"
         )
@@ -134,16 +125,6 @@ class Cumulative(Ordinal):
 
     name = "cumulative"
     has_ordered_thresholds = True
-    stan_body = """
-if (y == 1) {{
-return log_inv_logit({y});
-}}
-if (y > rows(threshold)) {{
-return log1m_inv_logit({previous});
-}}
-real above = {y};
-real below = {previous};
-return log_inv_logit(above) + log1m_inv_logit(below) + log1m_exp(below - above);"""
 
     def thresholds_for(self, counts: Array) -> Array:
         return np.asarray(self.link.forward(np.cumsum(counts)[:-1] / counts.sum()))
@@ -188,12 +169,6 @@ class StoppingRatio(Ordinal):
     """P(y = k | y >= k) = F(threshold[k] - eta)."""
 
     name = "sratio"
-    stan_body = """
-real log_p = y > rows(threshold) ? 0 : log_inv_logit({y});
-for (k in 1:(y - 1)) {{
-log_p += log1m_inv_logit({k});
-}}
-return log_p;"""
 
     def thresholds_for(self, counts: Array) -> Array:
         return np.asarray(self.link.forward(stopping_shares(counts)))
@@ -206,12 +181,6 @@ class ContinuationRatio(Ordinal):
     """P(y > k | y >= k) = F(eta - threshold[k])."""
 
     name = "cratio"
-    stan_body = """
-real log_p = y > rows(threshold) ? 0 : log1m_inv_logit({y});
-for (k in 1:(y - 1)) {{
-log_p += log_inv_logit({k});
-}}
-return log_p;"""
 
     def distance(self, threshold: Value, eta: Value) -> Value:
         return eta - threshold
@@ -227,13 +196,6 @@ class AdjacentCategory(ContinuationRatio):
     """P(y = k + 1 | y is k or k + 1) = F(eta - threshold[k])."""
 
     name = "acat"
-    stan_body = """
-vector[rows(threshold) + 1] score;
-score[1] = 0;
-for (k in 1:rows(threshold)) {{
-score[k + 1] = score[k] + ({k});
-}}
-return score[y] - log_sum_exp(score);"""
 
     def thresholds_for(self, counts: Array) -> Array:
         return np.asarray(-self.link.forward(counts[1:] / (counts[1:] + counts[:-1])))

@@ -30,6 +30,7 @@ from formulastan.families.tails import log_gamma_tail
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import Code, Value, call, log1m_exp, log_diff_exp, log_normal_cdf, where
+from formulastan.template_files import function_file
 
 
 class Lognormal(Family):
@@ -253,11 +254,6 @@ class InverseGaussian(PositiveMean):
         return rng.wald(theta["mu"], theta["shape"], size)
 
     def stan_sample(self, theta: Theta) -> Code:
-        definition = """
-// Michael, Schucany and Haas (1976): one of the two roots that give the same chi-square.
-real inverse_gaussian_rng(real mu, real shape) {
-real w = mu * chi_square_rng(1) / (2 * shape);
-real ratio = 1 + w + sqrt(w * (2 + w));
-return bernoulli_rng(ratio / (1 + ratio)) ? mu / ratio : mu * ratio;
-}"""
-        return Density(self.name, self.inputs(theta), [definition]).call("_rng")
+        return Density(self.name, self.inputs(theta), [function_file("inverse_gaussian_rng")]).call(
+            "_rng"
+        )

@@ -13,6 +13,7 @@ from formulastan.families.intervals import truncated_sample
 from formulastan.families.positive import Gamma, Lognormal
 from formulastan.families.proportions import Beta
 from formulastan.symbolic import Code, Value, call, log1m, log1m_exp, where
+from formulastan.template_files import function_template
 
 
 class ExtraZeros(Family):
@@ -105,25 +106,11 @@ class HurdleCounts(ExtraZeros):
     def stan_base_sample(self, theta: Theta) -> Code:
         base = self.base
         own = {name: Code(name) for name in base.input_types}
-        definition = f"""
-// Redraws zeros, or if they are nearly certain, inverts the distribution function above them.
-int positive_count_rng({", ".join(f"real {name}" for name in own)}) {{
-real share = -expm1({base.log_at_zero(own)});
-int y = 0;
-if (share > 0.001) {{
-while (y == 0) {{
-y = {base.stan_sample(own)};
-}}
-return y;
-}}
-real left = share * uniform_rng(0, 1);
-while (left > 0 && y < 100000000) {{
-y += 1;
-left -= exp({base.log_density(Code("y"), own)});
-}}
-return y;
-}}"""
-        return call("positive_count_rng", *base.inputs(theta), definitions=[definition])
+        name = f"positive_{base.name}_rng"
+        definition = function_template(
+            "positive_count_rng", name=name, base=base, own=own, y=Code("y")
+        )
+        return call(name, *base.inputs(theta), definitions=[definition])
 
 
 class ZeroInflatedPoisson(ZeroInflatedCounts):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from formulastan.arrays import Array
+from formulastan.constraints import Vector
 from formulastan.errors import OptionError
 from formulastan.fitting.sampling import Run, execute, first_sampler, statistics_of
 from formulastan.fitting.settings import Settings
@@ -79,5 +80,5 @@ def recovered(plan: Plan, original: Program, variables: dict[str, Array]) -> Dra
                 ",".join(str(i + 1) for i in index) for index in np.ndindex(values.shape[:-1])
             )
             labels = tuple(f"{stem}[{index}]" if index else stem for index in indices)
-            draws[Parameter(name, "", "vector", labels)] = values.reshape(len(labels), -1)
+            draws[Parameter(name, "", Vector, labels)] = values.reshape(len(labels), -1)
     return draws

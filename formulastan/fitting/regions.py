@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from formulastan.approximation.base import LEAST_SHARE, Mode
 from formulastan.posterior.convergence import convergence
 from formulastan.posterior.draws import Posterior
-from formulastan.stan.plan import LEAST_SHARE, Mode
 
 LEAST_CHAIN_ESS = 20  # with less, a chain is still on its way, or stuck
 LEEWAY = 3  # for the error of a chain's log mass
@@ -18,7 +18,7 @@ def settled_regions(posterior: Posterior) -> list[Mode]:
     every = np.concatenate(list(values.values()))
     bulk = convergence(every.reshape(-1, 1, every.shape[-1]))[:, 0].reshape(every.shape[:2])
     free = [
-        each.bounds.unconstrained(each.as_sampled(posterior.draws))
+        each.constraint.unconstrained(each.as_sampled(posterior.draws))
         for each in chosen
         if not each.has_joint_prior
     ]

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from formulastan.approximation.base import Declined
+from formulastan.approximation.evidence import Evidence, told_by_data
+from formulastan.approximation.linear import problem_of, without_opaque_parts
+from formulastan.approximation.modes import approximate
 from formulastan.cores import single_threaded_blas
 from formulastan.posterior.misfit import misfits
 from formulastan.spec.build import Options, build_spec
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.stan.forms.basis import told_by_data
-from formulastan.stan.forms.evidence import Evidence
-from formulastan.stan.forms.linear import problem_of, without_opaque_parts
-from formulastan.stan.forms.modes import approximate
-from formulastan.stan.plan import Declined
-from formulastan.terms.gp import GaussianProcess
+from formulastan.terms.curves.gp import GaussianProcess
 from formulastan.terms.penalized import REFINEMENTS, Curve
 
 SUGGESTIVE = 0.02  # a basis that is finer than it need be costs only time

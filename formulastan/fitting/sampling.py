@@ -22,7 +22,7 @@ from formulastan.posterior.diagnostics import Diagnostics, diagnose
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.forms.choose import fast_plan
-from formulastan.stan.forms.modes import begun_at_mode
+from formulastan.stan.forms.starts import begun_at_mode
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE
 from formulastan.stan.plan import Plan
 from formulastan.stan.render import Program, render
@@ -55,7 +55,7 @@ def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool =
 
 
 def first_sampler(plan: Plan, settings: Settings) -> Sampler:
-    has_groups = any(parameter.kind == "effects" for parameter in plan.spec.parameters)
+    has_groups = any(not parameter.priors for parameter in plan.spec.parameters)
     if not plan.is_standardized:
         usual = Sampler(settings.draws, 1000, 0.9 if has_groups else 0.8, 10)
     elif plan.is_curved:

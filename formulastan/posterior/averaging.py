@@ -13,7 +13,7 @@ from formulastan import triangles
 from formulastan.arrays import Array
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import Rows
-from formulastan.terms.group import GroupTerm
+from formulastan.terms.groups.term import GroupTerm
 
 NODES_PER_AXIS = {2: 16, 3: 8}
 NODES_BY_SPREAD = {0.5: 10, 1: 16, 2: 40}  # in one dimension, the Gauss-Hermite nodes up to each

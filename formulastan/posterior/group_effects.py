@@ -7,7 +7,7 @@ from formulastan.arrays import Array
 from formulastan.errors import OptionError, suggestion
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
-from formulastan.terms.group import GroupTerm
+from formulastan.terms.groups.term import GroupTerm
 from formulastan.terms.intercept import Intercept
 from formulastan.terms.predictor import Predictor
 from formulastan.terms.slopes import Slopes

@@ -12,7 +12,7 @@ from formulastan.parameters import Draws, Parameter
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.evidence import check_proper
 from formulastan.posterior.simulation import prior_draws
-from formulastan.priors.distributions import REAL, UNIT
+from formulastan.priors.distributions import REAL
 
 PRIOR_DRAWS = 100_000
 MOST_PRIOR_NUMBERS = 5_000_000
@@ -91,12 +91,9 @@ def own_prior(
 ) -> tuple[float | None, tuple[float, float]]:
     """The log prior density at the stated value, if it has a closed form; the bounds about it."""
     point = posterior.draws[parameter].reshape(parameter.count, -1)[position, 0] - differences[0]
-    if parameter.has_joint_prior:
-        lower, upper = UNIT if parameter.kind == "simplex" else (-1, 1)
-        return None, (lower - point, upper - point)
-    prior = parameter.priors[position]
+    prior = parameter.priors[0 if parameter.has_joint_prior else position]
     lower, upper = prior.bounds
-    if prior.at_means or parameter.kind == "ordered" or not prior.is_proper:
+    if prior.at_means or not parameter.constraint.is_elementwise or not prior.is_proper:
         return None, (lower - point, upper - point)
     inside = np.clip(point, lower, upper)  # undoes the rounding above
     with np.errstate(all="ignore"):

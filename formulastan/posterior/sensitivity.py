@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from formulastan.arrays import Array
-from formulastan.parameters import Draws, Parameter, correlation_matrices
+from formulastan.parameters import Draws, Parameter
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.prediction import Forecast
 from formulastan.posterior.summary import marked
@@ -25,12 +25,7 @@ def log_priors(parameter: Parameter, draws: Draws) -> tuple[Array, Array]:
         values = np.where(at_means, parameter.as_sampled(draws), values)
     if not parameter.has_joint_prior:
         return values, parameter.log_kernels(values)
-    shared = values
-    if parameter.kind == "correlation":
-        assert isinstance(parameter.size, int)
-        shared = np.linalg.det(correlation_matrices(values, parameter.size))[None]
-    kernels = (group.log_kernel(shared).sum(axis=0) for group in parameter.prior_groups)
-    return values, sum(kernels, np.zeros((1, values.shape[1])))
+    return values, parameter.constraint.joint_log_kernel(values)[None]
 
 
 @np.errstate(all="ignore")

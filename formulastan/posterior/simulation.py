@@ -9,21 +9,16 @@ import pandas as pd
 
 from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
-from formulastan.errors import OptionError, PriorError, listing, suggestion
+from formulastan.errors import OptionError, listing, suggestion
 from formulastan.formula.nodes import Name
 from formulastan.parameters import (
     Draws,
     Parameter,
-    correlation_matrices,
-    correlations_from_partial,
-    partial_shapes,
 )
 from formulastan.posterior.draws import Posterior, all_labels
 from formulastan.posterior.prediction import Forecast
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.base import Component
-
-MOST_ATTEMPTS = 5000
 
 
 def prior_draws(
@@ -42,10 +37,10 @@ def prior_draws(
     with_priors = [each for each in spec.parameters if each.priors and each in wanted]
     for parameter in (each for each in with_priors if not each.centering):
         draws[parameter] = drawn(parameter, draws, count, rng).reshape(*parameter.shape, -1)
-    for block in (each for each in spec.blocks if each in components):
-        draws |= block.spreads_as_reported(draws)
     for component in with_effects:
         draws |= component.draw_effects(draws, rng)
+    for block in (each for each in spec.blocks if each in components):
+        draws |= block.as_reported(draws)
     for parameter in (each for each in with_priors if each.centering):
         draws[parameter] = drawn(parameter, draws, count, rng)
     ordered = {each: draws[each] for each in spec.parameters if each in draws}
@@ -57,32 +52,8 @@ def effects_of(component: Component) -> set[Parameter]:
 
 
 def drawn(parameter: Parameter, draws: Draws, count: int, rng: np.random.Generator) -> Array:
-    priors = parameter.priors
-    if parameter.kind == "correlation":
-        assert isinstance(parameter.size, int)
-        return lkj_draws(parameter.size, (*priors[0].arguments, 1)[0], count, rng)
-    if parameter.kind == "simplex":
-        return rng.dirichlet(np.full(parameter.count, (*priors[0].arguments, 1)[0]), count).T
-    shift = np.broadcast_to(parameter.shift_from_priors(draws), (len(priors), count))
-
-    def attempt(shift: Array) -> Array:
-        return shift + [prior.quantile(rng.random(shift.shape[1])) for prior in priors]
-
-    values = attempt(shift)
-    if parameter.kind != "ordered":
-        return values
-    if len({(prior.distribution, prior.arguments, prior.at_means) for prior in priors}) == 1:
-        return np.sort(values, axis=0)
-    for _ in range(MOST_ATTEMPTS):
-        if not (is_disordered := np.any(np.diff(values, axis=0) <= 0, axis=0)).any():
-            return values
-        values[:, is_disordered] = attempt(shift[:, is_disordered])
-    raise PriorError("The thresholds' priors rarely put them in order. Give them all one prior.")
-
-
-def lkj_draws(size: int, eta: float, count: int, rng: np.random.Generator) -> Array:
-    shapes = partial_shapes(size, eta)[:, None]
-    return correlations_from_partial(2 * rng.beta(shapes, shapes, (len(shapes), count)) - 1, size)
+    shift = np.broadcast_to(parameter.shift_from_priors(draws), (parameter.count, count))
+    return parameter.constraint.draw(shift, rng)
 
 
 def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Posterior:
@@ -100,7 +71,7 @@ def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Poster
         raise OptionError(f"Give a value for {listing(map(repr, missing), 20)} as well.")
     draws = {each: np.array([[values[label]] for label in each.labels], float) for each in needed}
     for parameter, stated in draws.items():
-        if not is_possible(parameter, stated):
+        if not parameter.constraint.holds(stated):
             raise OptionError(
                 f"{listing(parameter.labels)} cannot have the value {listing(stated[:, 0])}."
             )
@@ -117,20 +88,6 @@ def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Poster
             if label in values:
                 effects.flat[position] = values[label]
     return posterior
-
-
-def is_possible(parameter: Parameter, values: Array) -> bool:
-    if parameter.kind == "correlation":
-        assert isinstance(parameter.size, int)
-        return bool(np.linalg.eigvalsh(correlation_matrices(values, parameter.size)).min() > 0)
-    if parameter.kind == "simplex":
-        return bool(values.min() >= 0 and abs(values.sum() - 1) < 1e-6)
-    if not parameter.priors:
-        return True
-    if parameter.kind == "ordered":
-        return bool(np.all(np.diff(values[:, 0]) > 0))
-    lower, upper = np.array([prior.domain for prior in parameter.priors]).T
-    return bool(np.all((lower <= values[:, 0]) & (values[:, 0] <= upper)))
 
 
 def simulated(posterior: Posterior, data: Any) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from formulastan.errors import OptionError
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.prediction import Chunk, Forecast
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
-from formulastan.terms.group import GroupTerm
+from formulastan.terms.groups.term import GroupTerm
 
 
 def icc(posterior: Posterior, prob: float) -> pd.DataFrame:

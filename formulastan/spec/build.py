@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from formulastan.arrays import Array
+from formulastan.constraints import Ordered, Real, Vector
 from formulastan.design.columns import as_frame
 from formulastan.design.contrasts import ContrastBook
 from formulastan.design.evaluate import numeric_column
@@ -18,6 +19,7 @@ from formulastan.families.base import Family, FamilyParameter, Sample
 from formulastan.families.choice import family_for, family_named
 from formulastan.families.links import LINKS, Link
 from formulastan.formula.algebra import Expansion
+from formulastan.observations.autoregression import NEEDS, split_autoregression
 from formulastan.parameters import Centering, Parameter, Size
 from formulastan.priors.book import PriorBook
 from formulastan.priors.scales import WIDTH, heavy_tailed
@@ -34,7 +36,6 @@ from formulastan.spec.defaults import (
 from formulastan.spec.formulas import Formulas, read_formulas
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.nonlinear import NonLinear
-from formulastan.terms.autoregression import NEEDS, split_autoregression
 from formulastan.terms.base import SPECIFIC, Context
 from formulastan.terms.predictor import Predictor, build_predictor, calls_of
 from formulastan.terms.slopes import Slopes
@@ -228,7 +229,7 @@ def constant_for(
         return formulas.fixed[name]
     guess = parameter.guess(y)
     prior = book.choose([name], [], parameter.prior(guess), parameter.domain)
-    return Parameter(name, "", "real", (name,), (prior,), guess=guess)
+    return Parameter(name, "", Real, (name,), (prior,), guess=guess)
 
 
 def thresholds_for(
@@ -248,7 +249,7 @@ def thresholds_for(
     return Parameter(
         "threshold",
         "",
-        "ordered" if family.has_ordered_thresholds else "vector",
+        Ordered if family.has_ordered_thresholds else Vector,
         labels,
         priors,
         Size("K", "threshold", len(labels), "thresholds"),

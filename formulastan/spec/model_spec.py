@@ -14,15 +14,15 @@ from formulastan.families.base import Family, Theta
 from formulastan.families.likelihood import Likelihood, along_rows
 from formulastan.families.response import Response
 from formulastan.formula.nodes import Name, Node
+from formulastan.observations.autoregression import Autoregression
 from formulastan.parameters import Draws, Parameter
 from formulastan.spec.nonlinear import NonLinear
 from formulastan.symbolic import Value, stack
-from formulastan.terms.autoregression import Autoregression
 from formulastan.terms.base import SPECIFIC, Component, Term
-from formulastan.terms.block import GroupBlock
-from formulastan.terms.group import GroupTerm
-from formulastan.terms.measured import Measured
-from formulastan.terms.membership import MemberTerm
+from formulastan.terms.groups.block import GroupBlock
+from formulastan.terms.groups.membership import MemberTerm
+from formulastan.terms.groups.term import GroupTerm
+from formulastan.terms.latent.measured import Measured
 from formulastan.terms.predictor import Predictor
 
 # What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
@@ -277,4 +277,4 @@ class ModelSpec:
 
 
 def along_draws(values: Array, parameter: Parameter) -> Array:
-    return values if parameter.kind == "real" else values[:, None, :]
+    return values if parameter.constraint.is_scalar else values[:, None, :]

@@ -17,13 +17,13 @@ vector void while
 # Loop counters and the program's own names, which a column must not take first.
 OWN_NAMES = """
 i j k n start end total N K X b mu sigma shape nu phi zi hu zoi coi alpha beta kappa ndt quantile
-threshold Intercept log_lik N_new log_below log_above log_between bounded increasing slice raw free
+threshold Intercept log_lik N_new bounded increasing slice raw free
 mode root P M shift origin stan Eigen std
 """
 # The endings of Stan's and our own functions, and names that C++ may define as macros.
 UNUSABLE = re.compile(
-    r".*_(lu?p[dm]f|l?c?cdf|rng|lp|log_(odds|sum|below|slope|density)|jacobian|by_group|squares)"
-    r"|monotonic_heights|implied_true_values|carried_over|stabilized_spread|standardized_weights"
+    r".*_(lu?p[dm]f|l?c?cdf|rng|lp|log_(odds|sum|below|above|between|slope|density|densities)|jacobian|by_group|squares)"
+    r"|monotonic_heights|cholesky_from_free|implied_true_values|carried_over|stabilized_spread|standardized_weights"
     r"|[A-Z][A-Z0-9_]+"
 )
 RESERVED = frozenset(KEYWORDS.split())

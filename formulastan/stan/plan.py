@@ -6,17 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from formulastan.approximation.base import Mode
 from formulastan.arrays import Array
-from formulastan.parameters import Draws, Parameter, correlations_of
+from formulastan.parameters import Draws, Parameter
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.terms.base import Component
-from formulastan.terms.block import GroupBlock
+from formulastan.terms.groups.block import GroupBlock
 
 # Gives the draws of the Stan variable with this role and owner, in its declared shape.
 Reader = Callable[[str, Hashable], Array]
-# Where a mode of the posterior lies, as sampled. NaN marks an element that it says nothing of.
-Mode = dict[Parameter, Array]
-LEAST_SHARE = 0.01  # of the best mode's mass, below which another can be left out
 
 
 class Piece:
@@ -44,9 +42,7 @@ class ParameterPiece(Piece):
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
         parameter = self.parameter
-        values = read(parameter.role, parameter)
-        if parameter.kind == "correlation":
-            return {parameter: correlations_of(values)}
+        values = parameter.constraint.from_stan(read(parameter.role, parameter))
         return {parameter: values.reshape(*parameter.shape, -1)}
 
 
@@ -76,7 +72,7 @@ class ComponentPiece(Piece):
         return self.component.template, self.component
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
-        effects = [each for each in self.component.parameters if each.kind == "effects"]
+        effects = [each for each in self.component.parameters if not each.priors]
         return {each: by_label(read(each.role, each)).reshape(*each.shape, -1) for each in effects}
 
 
@@ -134,7 +130,3 @@ class Plan:
         for piece in self.pieces.values():
             draws |= piece.recover(read, draws, rng)
         return {parameter: draws[parameter] for parameter in self.spec.parameters}
-
-
-class Declined(Exception):
-    """A fast form does not apply to this model; the message says why."""

@@ -3,10 +3,8 @@
 import math
 import re
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from formulastan.arrays import Array
@@ -15,9 +13,7 @@ from formulastan.stan.layout import comment_text, indented
 from formulastan.stan.plan import Plan
 from formulastan.stan.rows import RowView
 from formulastan.stan.writer import Writer
-from formulastan.template_files import TEMPLATES
-
-BLOCKS = ("parameters", "transformed_parameters", "model", "generated_quantities")
+from formulastan.template_files import BLOCKS, environment, expand
 
 
 @dataclass(frozen=True)
@@ -50,27 +46,6 @@ class Program:
         return re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), message)
 
 
-@cache
-def environment() -> jinja2.Environment:
-    jinja = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        extensions=["jinja2.ext.do"],
-    )
-    jinja.globals["expand"] = expand
-    jinja.filters["comment"] = comment_text
-    return jinja
-
-
-def expand(template: str, macro: str, *arguments: Any) -> str:
-    """One macro's text, or nothing if the template has no such macro."""
-    module = environment().get_template(f"{template}.stan.jinja").module
-    return str(getattr(module, macro)(*arguments)).strip() if hasattr(module, macro) else ""
-
-
 def render(plan: Plan, new_rows: Rows | None = None, is_neutral: bool = False) -> Program:
     """Without `new_rows`, the generated quantities predict nothing."""
     stan = Writer(is_neutral)
@@ -86,4 +61,6 @@ def render(plan: Plan, new_rows: Rows | None = None, is_neutral: bool = False) -
             texts = [expand(template, block, stan, subject, view) for template, subject in sources]
             blocks[block.replace("_", " ")] = [text for text in texts if text]
     template = environment().get_template("program.stan.jinja")
-    return Program(indented(template.render(stan=stan, plan=plan, blocks=blocks)), stan)
+    return Program(
+        indented(template.render(stan=stan, plan=plan, comment=comment_text, blocks=blocks)), stan
+    )

@@ -153,7 +153,7 @@ class RowView:
     def constant(self, name: str) -> Code:
         value = self.spec.constants[name]
         if isinstance(value, Parameter):
-            return Code(self.stan.reported(value), is_vector=value.kind != "real")
+            return Code(self.stan.reported(value), is_vector=not value.constraint.is_scalar)
         return Code(
             self.stan.data("real", self.stan.name(name), value, f"fixed at {value:g}", "Priors")
         )

@@ -26,6 +26,7 @@ SECTIONS = ("Sizes", "Observations", "Priors", "Computed beforehand", "Rows to p
 # Draws a starting value, at a share of its usual distance from the centre.
 Start = Callable[[np.random.Generator, float], Any]
 START_RADIUS = 2 * np.sqrt(3)  # a uniform with a standard deviation of 2
+JOINT_START_RADIUS = 0.6  # keeps correlations within about a half of zero
 
 
 class Writer:
@@ -156,17 +157,13 @@ class Writer:
     # Parameters
 
     def kind(self, parameter: Parameter, bounded: bool = True) -> str:
-        if parameter.kind == "correlation":
-            return f"cholesky_factor_corr[{parameter.size}]"
-        if parameter.kind == "simplex":
-            return f"simplex[{self.size(parameter.size)}]"
-        ends = zip(
-            ("lower", "upper"), self.bounds(parameter) if bounded else (None, None), strict=True
-        )
-        bounds = ", ".join(f"{side}={end}" for side, end in ends if end is not None)
-        kind = parameter.kind if bounded or parameter.kind == "real" else "vector"
-        size = "" if kind == "real" else f"[{self.size(parameter.size)}]"
-        return kind + (f"<{bounds}>" if bounds else "") + size
+        constraint = parameter.constraint
+        ends = self.bounds(parameter) if bounded and constraint.is_elementwise else (None, None)
+        named = zip(("lower", "upper"), ends, strict=True)
+        bounds = ", ".join(f"{side}={end}" for side, end in named if end is not None)
+        size = "" if constraint.is_scalar else self.size(parameter.size)
+        kind = constraint.stan if bounded else constraint.plain_stan
+        return kind.format(bounds=f"<{bounds}>" if bounds else "", size=size)
 
     def bounds(self, parameter: Parameter) -> tuple[str | None, str | None]:
         """Written out where they belong to the model's structure, and as data otherwise."""
@@ -179,7 +176,7 @@ class Writer:
                 return f"{values[0]:g}"
             return self.per_element(parameter, {side: values}, "")
 
-        ends = parameter.bounds
+        ends = parameter.constraint
         return bound("lower", ends.lower[:, 0]), bound("upper", ends.upper[:, 0])
 
     def per_element(
@@ -187,7 +184,7 @@ class Writer:
     ) -> str:
         """Data with a number for each element of a parameter, named after it."""
         name = self.reported(parameter)
-        is_real = parameter.kind == "real" or parameter.has_joint_prior
+        is_real = parameter.constraint.is_scalar or parameter.has_joint_prior
         named = {
             self.suffixed(name, tag + key): v[0] if is_real else v for key, v in values.items()
         }
@@ -216,14 +213,14 @@ class Writer:
             call = "lkj_corr_cholesky" if law.name == "lkj" else law.name
             shown = listing(dict.fromkeys(map(str, group.priors)), 2)
             names = self.per_element(parameter, arguments, size, tag)
-            if parameter.kind == "simplex":
+            if law.applies_to == "shares":
                 names = f"rep_vector({names}, {self.size(parameter.size)})"
             statements.append(f"{variable} ~ {call}({names});{self.note(shown)}")
         return statements
 
     def scales(self, term: Penalized) -> Code:
         def value(parameter: Parameter) -> Code:
-            return Code(self.reported(parameter), is_vector=parameter.kind != "real")
+            return Code(self.reported(parameter), is_vector=not parameter.constraint.is_scalar)
 
         def constants(role: str, values: Array, note: str) -> Code:
             kind = f"vector[{self.size(term.coefficients.size)}]"
@@ -246,27 +243,18 @@ class Writer:
         return lambda rng, reach: reach * rng.uniform(-radius, radius, tuple(shape))
 
     def near(self, parameter: Parameter, mode: tuple[Array, Array] | None = None) -> Start:
-        values, radius = parameter.start, parameter.free_step / 4
+        constraint, values, radius = parameter.constraint, parameter.start, parameter.free_step / 4
         if mode:
             values, radius = mode[0], START_RADIUS * mode[1]
+        elif parameter.has_joint_prior:
+            radius = parameter.free_step * JOINT_START_RADIUS
 
         def start(rng: np.random.Generator, reach: float) -> Any:
-            if parameter.kind == "correlation":
-                assert isinstance(parameter.size, int)
-                return random_correlation_factor(rng, parameter.size, reach)
-            if parameter.kind == "simplex":
-                return rng.dirichlet(np.full(parameter.count, 5.0))
-            move = reach * radius * rng.uniform(-1, 1, len(values))
-            free = parameter.bounds.unconstrained(values[:, None]) + move[:, None]
-            moved = parameter.bounds.constrained(free)
-            return moved[0, 0] if parameter.kind == "real" else moved[:, 0]
+            move = reach * radius * rng.uniform(-1, 1, len(radius))
+            free = constraint.unconstrained(values[:, None]) + move[:, None]
+            return constraint.for_stan(constraint.constrained(free))[..., 0][()]
 
         return start
-
-
-def random_correlation_factor(rng: np.random.Generator, size: int, reach: float) -> Array:
-    factor = np.eye(size) + np.tril(rng.uniform(-reach, reach, (size, size)), -1) / np.sqrt(size)
-    return np.asarray(factor / np.linalg.norm(factor, axis=1, keepdims=True))
 
 
 def numbers_text(values: Array) -> str:

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulastan.constraints import Vector
 from formulastan.design.levels import labels_of, level_label
 from formulastan.design.matrices import read_matrices
 from formulastan.errors import DataError, FormulaStanError
@@ -212,7 +213,7 @@ def restored_draws(
     known = {frozenset(parameter.labels): parameter for parameter in spec.parameters}
     draws = {}
     for labels in map(tuple, manifest["parameters"]):
-        parameter = known.get(frozenset(labels)) or Parameter("added", "", "vector", labels)
+        parameter = known.get(frozenset(labels)) or Parameter("added", "", Vector, labels)
         stored = (variables[variable_name(label)] for label in parameter.labels)
         values = [np.moveaxis(each, (0, 1), (-2, -1)) for each in stored]
         draws[parameter] = np.ascontiguousarray(values).reshape(*parameter.shape, -1)

@@ -5,8 +5,8 @@ from typing import Any
 
 from formulastan.design.factors import ANY_FLOAT_LEVELS
 from formulastan.families.ordinal import FILLS_GAPS
+from formulastan.observations.autoregression import TIME_STEP
 from formulastan.spec.defaults import PLAIN_SCALES
-from formulastan.terms.autoregression import TIME_STEP
 
 Manifest = dict[str, Any]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Real
 from formulastan.notation import Notation
 from formulastan.parameters import Centering, Draws, Parameter
 from formulastan.priors.scales import WIDTH, heavy_tailed
@@ -31,7 +32,7 @@ class Intercept(Term):
             Parameter(
                 "Intercept",
                 context.stem,
-                "real",
+                Real,
                 (keys[0],),
                 (prior,),
                 guess=np.nan if context.needs_priors else anchor.location,

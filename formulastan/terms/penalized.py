@@ -10,6 +10,7 @@ import numpy as np
 
 from formulastan import limits
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Effects, Real
 from formulastan.design.evaluate import constant
 from formulastan.design.matrix import Variable, predictor_levels, value_of
 from formulastan.design.table import Table
@@ -161,7 +162,7 @@ def basis_weights(name: str, count: int, step: Any, context: Context) -> Paramet
     context.priors.refuse(label, f"Give one to its size, 'sds({label})' or 'sdgp({label})'.")
     numbers = Dimension(f"{label} basis", tuple(str(number + 1) for number in range(count)))
     size = Size("K", stem, count, f"basis functions of {label}")
-    return Parameter("w", stem, "effects", (label,), size=size, step=step, dimension=numbers)
+    return Parameter("w", stem, Effects, (label,), size=size, step=step, dimension=numbers)
 
 
 def positive(
@@ -170,7 +171,7 @@ def positive(
     """A curve's own parameter, such as sds(s(x)), in the class of that name."""
     keys = [f"{role}({key})" for key in context.keys(name, term)]
     prior = context.priors.choose(keys, [context.prefix + role], default, (0, np.inf))
-    return Parameter(role, context.stem_with(name), "real", (keys[0],), (prior,), guess=guess)
+    return Parameter(role, context.stem_with(name), Real, (keys[0],), (prior,), guess=guess)
 
 
 def options_of(call: Call, defaults: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from formulastan.formula.algebra import Expansion, is_bar
 from formulastan.formula.nodes import Call, Chain, Node
 from formulastan.priors.scales import Anchor
 from formulastan.terms.base import TERM_KINDS, Context, Term
-from formulastan.terms.group import build_group_terms
+from formulastan.terms.groups.term import build_group_terms
 from formulastan.terms.intercept import Intercept
 from formulastan.terms.shrinkage import shrunk
 from formulastan.terms.slopes import Slopes

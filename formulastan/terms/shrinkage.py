@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulastan.arrays import Array
+from formulastan.constraints import Effects, Real, Vector
 from formulastan.errors import PriorError
 from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Parameter
@@ -74,12 +75,12 @@ def shrunk(slopes: Slopes, context: Context, units: Array) -> Slopes:
         context.priors.refuse(label, f"It follows from the arguments of {law}().")
         own = replace(own, domain=(0, upper), key=prior.key)
         if not each:
-            return Parameter(f"{law}_{role}", b.stem, "real", (label,), (own,), guess=guess)
+            return Parameter(f"{law}_{role}", b.stem, Real, (label,), (own,), guess=guess)
         slopes = Dimension(f"{context.label('b')} slope", b.labels)
         return Parameter(
             f"{law}_{role}",
             b.stem,
-            "vector",
+            Vector,
             (label,),
             (own,) * count,
             b.size,
@@ -104,7 +105,7 @@ def shrunk(slopes: Slopes, context: Context, units: Array) -> Slopes:
             further("R2", Prior.of("beta", mean * precision, (1 - mean) * precision), mean, 1),
             further("share", Prior.of("gamma", concentration, 1), concentration, each=True),
         ]
-    free = replace(b, kind="effects", priors=())
+    free = replace(b, kind=Effects, priors=())
     return Shrunk(
         slopes.coding,
         free,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Vector
 from formulastan.design.centering import rough_inflation
 from formulastan.design.matrix import Coding
 from formulastan.design.table import Table
@@ -54,7 +55,7 @@ class Slopes(Term):
         labels = tuple(map(context.label, coding.columns))
         step = anchor.spread / scales.spreads / np.sqrt(len(priors))
         guess = np.nan if context.needs_priors else 0.0
-        b = Parameter("b", context.stem, "vector", labels, priors, size, guess, step)
+        b = Parameter("b", context.stem, Vector, labels, priors, size, guess, step)
         means = context.table.learn(
             f"means of the columns of {context.target}", lambda: scales.means
         )

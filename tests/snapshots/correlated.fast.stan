@@ -92,11 +92,12 @@ transformed parameters {
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
-  target += log(sigma);  // Jacobian
+  // The Jacobians of the transforms from the unconstrained scale.
+  target += log(sigma);
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 4.168)
-  // Jacobian
+  // The Jacobian of the stabilized scale.
   target += stabilized_log_slope(sd_g_centered_raw, sd_g_centered_raw_scale,
       sd_g_centered_raw_center);
   // student_t(3, 0, 1.938), student_t(3, 0, 2.084)

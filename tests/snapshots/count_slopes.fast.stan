@@ -138,7 +138,7 @@ model {
   // student_t(3, 1.107, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
-  // Jacobian
+  // The Jacobian of the stabilized scale.
   target += stabilized_log_slope(sd_g_centered_raw, sd_g_centered_raw_scale,
       sd_g_centered_raw_center);
   // student_t(3, 0, 2.5), student_t(3, 0, 2.731) and 1 more

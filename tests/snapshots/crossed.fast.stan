@@ -115,13 +115,16 @@ transformed parameters {
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
-  target += log(sigma);  // Jacobian
+  // The Jacobians of the transforms from the unconstrained scale.
+  target += log(sigma);
   // student_t(3, 0.838, 4.845)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 4.168)
-  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);  // Jacobian
+  // The Jacobian of the stabilized scale.
+  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 1.938)
-  target += stabilized_log_slope(sd_h_raw, sd_h_raw_scale, sd_h_raw_center);  // Jacobian
+  // The Jacobian of the stabilized scale.
+  target += stabilized_log_slope(sd_h_raw, sd_h_raw_scale, sd_h_raw_center);
   sd_h ~ student_t(sd_h_df, sd_h_location, sd_h_scale);  // student_t(3, 0, 1.938)
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
   vector[J_h] score_h = pull_h - drag_h * raw;

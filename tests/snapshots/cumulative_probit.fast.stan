@@ -74,7 +74,8 @@ transformed parameters {
   vector[K_threshold] threshold = threshold_centered + dot_product(X_mean, b);
 }
 model {
-  target += increasing_log_slope(threshold_centered);  // Jacobian
+  // The Jacobians of the transforms from the unconstrained scale.
+  target += increasing_log_slope(threshold_centered);
   // student_t(3, 0, 2.5)
   threshold_centered ~ student_t(threshold_df, threshold_location, threshold_scale);
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)

@@ -100,7 +100,8 @@ model {
   // student_t(3, 0, 2.5)
   Intercept_hu_centered ~ student_t(Intercept_hu_df, Intercept_hu_location, Intercept_hu_scale);
   b_hu ~ student_t(b_hu_df, b_hu_location, b_hu_scale);  // student_t(3, 0, 2.724)
-  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);  // Jacobian
+  // The Jacobian of the stabilized scale.
+  target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 2.5)
   vector[J_g] score_g = pull_g - drag_g * raw;
   vector[J_g] u_g = standardized_effects_lp(z_g, sd_g, information_g, score_g);

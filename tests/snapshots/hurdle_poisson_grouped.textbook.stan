@@ -23,7 +23,7 @@ functions {
   }
 
   // Redraws zeros, or if they are nearly certain, inverts the distribution function above them.
-  int positive_count_rng(real mu) {
+  int positive_poisson_rng(real mu) {
     real share = -expm1(poisson_lpmf(0 | mu));
     int y = 0;
     if (share > 0.001) {
@@ -118,7 +118,7 @@ generated quantities {
     logit_hu_new = Intercept_hu + X_hu_new * b_hu;
     for (n in 1:N_new) {
       count_pred[n] = bernoulli_rng(inv_logit(logit_hu_new[n])) ? 0
-          : positive_count_rng(exp(log_mu_new[n]));
+          : positive_poisson_rng(exp(log_mu_new[n]));
     }
     for (n in 1:N_scored) {
       log_lik[n] =

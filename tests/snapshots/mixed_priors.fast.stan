@@ -56,7 +56,8 @@ transformed parameters {
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
-  target += log(sigma);  // Jacobian
+  // The Jacobians of the transforms from the unconstrained scale.
+  target += log(sigma);
   Intercept ~ logistic(Intercept_location, Intercept_scale);  // logistic(0, 2)
   // double_exponential(0, 1)
   b[b_double_exponential] ~ double_exponential(b_double_exponential_location,

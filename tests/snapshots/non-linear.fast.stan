@@ -84,12 +84,13 @@ transformed parameters {
   real Intercept_top = Intercept_top_centered - dot_product(X_top_mean, b_top);
 }
 model {
-  target += log(Intercept_half);  // Jacobian
-  target += log(sigma);  // Jacobian
+  // The Jacobians of the transforms from the unconstrained scale.
+  target += log(Intercept_half);
+  target += log(sigma);
   Intercept_top ~ normal(Intercept_top_location, Intercept_top_scale);  // normal(3, 2)
   b_top ~ normal(b_top_location, b_top_scale);  // normal(0, 1)
   Intercept_half ~ lognormal(Intercept_half_location, Intercept_half_scale);  // lognormal(0, 1)
-  // Jacobian
+  // The Jacobian of the stabilized scale.
   target += stabilized_log_slope(sd_g_top_raw, sd_g_top_raw_scale, sd_g_top_raw_center);
   // student_t(3, 0, 1.989)
   sd_g_top ~ student_t(sd_g_top_df, sd_g_top_location, sd_g_top_scale);

@@ -4,7 +4,7 @@
 // This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
 // - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
 functions {
-  real log_below(real y, real mu, real shape) {
+  real weibull_log_below(real y, real mu, real shape) {
     if (shape * log(y / (mu / tgamma(1 + 1 / shape))) < -40) {
       return shape * log(y / (mu / tgamma(1 + 1 / shape)));
     }
@@ -14,25 +14,25 @@ functions {
     return log1m_exp(-exp(shape * log(y / (mu / tgamma(1 + 1 / shape)))));
   }
 
-  real log_above(real y, real mu, real shape) {
+  real weibull_log_above(real y, real mu, real shape) {
     return -pow(y / (mu / tgamma(1 + 1 / shape)), shape);
   }
 
   // log P(low < y <= high), from whichever tail keeps its digits.
-  real log_between(real low, real high, real mu, real shape) {
+  real weibull_log_between(real low, real high, real mu, real shape) {
     if (is_inf(low)) {
-      return is_inf(high) ? 0 : log_below(high, mu, shape);
+      return is_inf(high) ? 0 : weibull_log_below(high, mu, shape);
     }
     if (is_inf(high)) {
-      return log_above(low, mu, shape);
+      return weibull_log_above(low, mu, shape);
     }
-    real below = log_below(low, mu, shape);
-    real above = log_above(low, mu, shape);
+    real below = weibull_log_below(low, mu, shape);
+    real above = weibull_log_above(low, mu, shape);
     if (below < above) {
-      return is_inf(below) ? log_below(high, mu, shape)
-          : log_diff_exp(log_below(high, mu, shape), below);
+      real up_to_high = weibull_log_below(high, mu, shape);
+      return is_inf(below) ? up_to_high : log_diff_exp(up_to_high, below);
     }
-    return log_diff_exp(above, log_above(high, mu, shape));
+    return log_diff_exp(above, weibull_log_above(high, mu, shape));
   }
 }
 data {
@@ -80,7 +80,8 @@ transformed parameters {
   real Intercept = Intercept_centered - dot_product(X_mean, b);
 }
 model {
-  target += log(shape);  // Jacobian
+  // The Jacobians of the transforms from the unconstrained scale.
+  target += log(shape);
   // student_t(3, 0.9309, 2.5)
   Intercept_centered ~ student_t(Intercept_df, Intercept_location, Intercept_scale);
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
@@ -89,6 +90,6 @@ model {
   vector[N] log_mu = Intercept_centered + X_centered * b;
   amount[exact_rows] ~ weibull(shape, exp(log_mu[exact_rows]) / tgamma(1 + 1 / shape));
   for (n in censored_rows) {
-    target += log_between(censored_lower[n], censored_upper[n], exp(log_mu[n]), shape);
+    target += weibull_log_between(censored_lower[n], censored_upper[n], exp(log_mu[n]), shape);
   }
 }

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from formulastan.approximation.base import LEAST_SHARE, Declined
+from formulastan.approximation.evidence import Evidence, told_by_data
+from formulastan.approximation.normal import Approximation
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
-from formulastan.stan.forms.approximation import Approximation
-from formulastan.stan.forms.evidence import Evidence
-from formulastan.stan.forms.precision import positive_part
-from formulastan.stan.plan import LEAST_SHARE, ComponentPiece, Declined, ParameterPiece, Plan
+from formulastan.stan.plan import ComponentPiece, ParameterPiece, Plan
 from formulastan.terms.penalized import Penalized
 
 LEAST_STRENGTH = 10  # the data's precision for a weight, over its prior's
@@ -36,17 +36,6 @@ class StandardizedBasis(ComponentPiece):
         return "forms/basis", self
 
 
-def told_by_data(term: Penalized, approximation: Approximation) -> tuple[Array, Array, Array]:
-    """The data's precision for its weights, their coupling with what comes before, and `pull`."""
-    own = approximation.coordinates.slices[term.coefficients]
-    covariance, regression = approximation.precision.given_earlier(own)
-    prior = np.diag(approximation.coordinates.penalties[own])
-    information = positive_part((np.linalg.inv(covariance) - prior)[None])[0]
-    information = (information + information.T) / 2
-    precision = information + prior
-    return information, precision @ regression, precision @ approximation.mode[own]
-
-
 def standardize_bases(plan: Plan, approximation: Approximation) -> Plan:
     terms = [term for term in plan.spec.terms if isinstance(term, Penalized)]
     if not terms:
@@ -56,7 +45,7 @@ def standardize_bases(plan: Plan, approximation: Approximation) -> Plan:
     for term in terms:
         information, coupling, pull = told_by_data(term, approximation)
         informed = np.arange(len(pull))
-        if all(each.kind == "real" for each in term.parameters if each.priors):
+        if all(each.constraint.is_scalar for each in term.parameters if each.priors):
             evidence, *others = Evidence.modes_of(term, information, pull)
             least = evidence.log_mass + np.log(LEAST_SHARE)
             rivals += tuple(

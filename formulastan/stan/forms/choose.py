@@ -4,20 +4,22 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from formulastan.approximation.base import Declined
+from formulastan.approximation.linear import problem_of
+from formulastan.approximation.modes import approximate
+from formulastan.approximation.starts import further_starts
 from formulastan.spec.model_spec import ModelSpec, Rows
 from formulastan.stan.forms.basis import standardize_bases
 from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
 from formulastan.stan.forms.integrated import integrate_effects
-from formulastan.stan.forms.linear import problem_of
-from formulastan.stan.forms.modes import approximate, begun_at_mode
 from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
-from formulastan.stan.forms.starts import further_starts
+from formulastan.stan.forms.starts import begun_at_mode
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE, use_threads
 from formulastan.stan.forms.whitened import whiten
-from formulastan.stan.plan import Declined, Plan
+from formulastan.stan.plan import Plan
 
 
 def fast_plan(

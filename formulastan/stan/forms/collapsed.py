@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from formulastan.approximation.base import Declined
 from formulastan.arrays import Array
-from formulastan.stan.plan import Declined, Plan
+from formulastan.stan.plan import Plan
 
 # Weights cost a loop over the rows, which is several times slower than a vectorised density.
 LARGEST_SHARE_LEFT = 0.2

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from formulastan.approximation.base import Declined
 from formulastan.families.base import Density, Regression
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.stan.plan import Declined, Plan, RowLikelihood
+from formulastan.stan.plan import Plan, RowLikelihood
 from formulastan.stan.rows import RowView
 from formulastan.symbolic import Code
 from formulastan.terms.base import Term

@@ -13,13 +13,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from formulastan.approximation.base import Declined
+from formulastan.approximation.linear import Effects, Problem, effects_of
 from formulastan.arrays import Array
 from formulastan.parameters import Draws, Parameter
 from formulastan.stan.forms.conditional import conditional_effects, level_chunks
-from formulastan.stan.forms.linear import Effects, Problem, effects_of
-from formulastan.stan.forms.sufficient import NormalRows, SufficientStatistics, triangle
-from formulastan.stan.plan import Declined, Plan, Reader
-from formulastan.terms.block import GroupBlock
+from formulastan.stan.forms.sufficient import NormalRows, SufficientStatistics
+from formulastan.stan.plan import Plan, Reader
+from formulastan.terms.groups.block import GroupBlock
+from formulastan.triangles import triangle
 
 NEGLIGIBLE = 1e-11  # of a column's length, left after removing the columns before it
 MOST_COLUMNS = 6

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from formulastan.approximation.base import Declined
+from formulastan.approximation.normal import Approximation
+from formulastan.approximation.spreads import Spread
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
-from formulastan.stan.forms.approximation import Approximation
-from formulastan.stan.forms.spreads import Spread
-from formulastan.stan.plan import Declined, ParameterPiece, Plan
+from formulastan.stan.plan import ParameterPiece, Plan
 
 CORRELATION_VARIANCE = 10  # of its atanh, times the levels: 1 if the effects were known
 

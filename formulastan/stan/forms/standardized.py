@@ -11,13 +11,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from formulastan.approximation.base import Declined
+from formulastan.approximation.normal import Approximation
+from formulastan.approximation.precision import (
+    dense,
+    level_positions,
+    positive_part,
+    times_by_level,
+)
 from formulastan.arrays import Array
 from formulastan.parameters import Draws, Parameter
-from formulastan.stan.forms.approximation import Approximation
 from formulastan.stan.forms.conditional import conditional_effects, level_chunks
-from formulastan.stan.forms.precision import dense, level_positions, positive_part, times_by_level
-from formulastan.stan.plan import Declined, Piece, Plan, Reader, by_label
-from formulastan.terms.block import GroupBlock
+from formulastan.stan.plan import Piece, Plan, Reader, by_label
+from formulastan.terms.groups.block import GroupBlock
 
 TRUSTED_VARIANCE = 0.4  # of a level's predictor, on a log or probability link
 LEAST_MEAN_TRUST = 0.8  # below it, the usual steps often diverge

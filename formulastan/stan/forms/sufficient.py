@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formulastan.approximation.base import Declined
+from formulastan.approximation.linear import Effects, Linear, Problem, linear_part
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
-from formulastan.stan.forms.linear import Effects, Linear, Problem, linear_part
-from formulastan.stan.plan import Declined, Piece, Plan
-
-ROWS_PER_BLOCK = 2048
+from formulastan.stan.plan import Piece, Plan
+from formulastan.triangles import triangle
 
 
 @dataclass(frozen=True)
@@ -68,17 +68,6 @@ class NormalRows:
         constants = [self.sigma] if isinstance(self.sigma, Parameter) else []
         linear = Linear(self.parameters, matrix, -matrix @ self.origin)
         return Problem([linear], effects, constants, log_density)
-
-
-def triangle(table: Array) -> Array:
-    """R of the QR factorisation, block by block, which keeps the work in the cache."""
-    height = max(ROWS_PER_BLOCK, 8 * table.shape[1])
-    while len(table) > height:
-        starts = range(0, len(table), height)
-        table = np.vstack(
-            [np.linalg.qr(table[start : start + height], mode="r") for start in starts]
-        )
-    return np.asarray(np.linalg.qr(table, mode="r"))
 
 
 @dataclass(frozen=True, eq=False)

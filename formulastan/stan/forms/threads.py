@@ -3,7 +3,8 @@
 import math
 from dataclasses import replace
 
-from formulastan.stan.plan import Declined, Plan, RowLikelihood
+from formulastan.approximation.base import Declined
+from formulastan.stan.plan import Plan, RowLikelihood
 
 FEWEST_ROWS_PER_SLICE = 2000  # unless the engine needs more
 MOST_SLICES = 16

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from formulastan.approximation.normal import Approximation
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
-from formulastan.stan.forms.approximation import Approximation
 from formulastan.stan.plan import ParameterPiece, Piece, Plan
 
 GUARD_FIGURES = 7
@@ -53,6 +53,8 @@ def figures_needed(approximation: Approximation) -> int:
     for parameter, own in coordinates.slices.items():
         if centering := parameter.centering:
             sizes[own] += np.abs(centering.means) @ sizes[coordinates.slices[centering.slopes]]
-        if np.any(np.abs(parameter.bounds.lower) > 1, where=np.isfinite(parameter.bounds.lower)):
+        if np.any(
+            np.abs(parameter.constraint.lower) > 1, where=np.isfinite(parameter.constraint.lower)
+        ):
             return 17
     return min(17, GUARD_FIGURES + int(np.log10(np.max(sizes / finest)) + 1))

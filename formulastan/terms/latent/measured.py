@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Effects, Real
 from formulastan.design.evaluate import numeric_column
 from formulastan.design.grouping import digest
 from formulastan.design.table import Table
@@ -136,9 +137,7 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
 
     def own(role: str, default: Prior, guess: float, lower: float) -> Parameter:
         prior = book.choose([f"{role}({x})"], [role], default, (lower, np.inf))
-        return Parameter(
-            role, str(x), "real", (f"{role}({x})",), (prior,), guess=guess, step=spread
-        )
+        return Parameter(role, str(x), Real, (f"{role}({x})",), (prior,), guess=guess, step=spread)
 
     if (key := (TrueValues, x, se)) not in context.shared:
         count = len(context.table)
@@ -152,7 +151,7 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
             Parameter(
                 "true",
                 str(x),
-                "effects",
+                Effects,
                 (f"true({x})",),
                 size=Size("N", str(x), count, f"measurements of {x}"),
                 dimension=rows,
@@ -162,5 +161,5 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
     prior = book.choose(context.keys(name), [f"{context.prefix}b"], heavy_tailed(WIDTH * typical))
     # Its column is not centred, so it starts small enough to leave the intercept's guess good.
     step = context.anchor.spread / np.hypot(spread, middle)
-    b = Parameter("b", context.stem_with(x), "real", (context.label(name),), (prior,), step=step)
+    b = Parameter("b", context.stem_with(x), Real, (context.label(name),), (prior,), step=step)
     return [Measured(context.shared[key], b)]

@@ -13,7 +13,7 @@ class Coordinates:
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = sorted(
-            parameters, key=lambda each: (not each.priors, each.kind != "real")
+            parameters, key=lambda each: (not each.priors, not each.constraint.is_scalar)
         )
         ends = np.cumsum([parameter.count for parameter in self.parameters], dtype=int)
         self.slices = {
@@ -21,9 +21,9 @@ class Coordinates:
             for parameter, end in zip(self.parameters, ends, strict=True)
         }
         self.size = int(ends[-1]) if parameters else 0
-        self.is_free = self.joined([p.bounds.is_free[:, 0] for p in self.parameters]).astype(bool)
+        self.is_free = self.joined([p.constraint.is_free for p in self.parameters]).astype(bool)
         self.steps = self.joined([parameter.free_step for parameter in self.parameters])
-        self.constrained_parameters = [p for p in self.parameters if not p.bounds.is_free.all()]
+        self.constrained_parameters = [p for p in self.parameters if not p.constraint.is_free.all()]
         # Penalised coefficients come last. They are not whitened, and have a running normal prior.
         self.whitened = [parameter for parameter in self.parameters if parameter.priors]
         self.whitened_size = sum(parameter.count for parameter in self.whitened)
@@ -49,7 +49,7 @@ class Coordinates:
 
         def free(values: Mapping[Parameter, Array]) -> Array:
             columns = ((p, values.get(p, p.start)[:, None]) for p in self.parameters)
-            return self.joined([p.bounds.unconstrained(column)[:, 0] for p, column in columns])
+            return self.joined([p.constraint.unconstrained(column)[:, 0] for p, column in columns])
 
         chosen = free(given or {})
         return np.where(np.isfinite(chosen), chosen, free({}))
@@ -61,24 +61,22 @@ class Coordinates:
         values = free.copy()
         for parameter in self.constrained_parameters:
             own = self.slices[parameter]
-            values[own] = parameter.bounds.constrained(free[own])
+            values[own] = parameter.constraint.constrained(free[own])
         return values
 
     def slopes(self, free: Array) -> Array:
         """The matrix of the values' derivatives by the coordinates, at one point."""
         derivatives = np.eye(self.size)
         for parameter in self.constrained_parameters:
-            own, bounds = self.slices[parameter], parameter.bounds
-            stretch = np.diag(np.exp(bounds.log_jacobian(free[own, None]))[:, 0])
-            stretch *= np.where(np.isinf(bounds.lower) & np.isfinite(bounds.upper), -1, 1)
-            derivatives[own, own] = np.cumsum(stretch, axis=0) if bounds.is_ordered else stretch
+            own = self.slices[parameter]
+            derivatives[own, own] = parameter.constraint.slopes(free[own])
         return derivatives
 
     def log_jacobians(self, free: Array) -> Array:
         result = np.zeros_like(free)
         for parameter in self.constrained_parameters:
             own = self.slices[parameter]
-            result[own] = parameter.bounds.log_jacobian(free[own])
+            result[own] = parameter.constraint.log_jacobian(free[own])
         return result
 
     def log_kernels(self, points: Array) -> Array:

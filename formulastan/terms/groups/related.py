@@ -16,7 +16,7 @@ from formulastan.design.table import Table
 from formulastan.formula.nodes import Call, Name
 from formulastan.parameters import Draws
 from formulastan.terms.base import Context
-from formulastan.terms.group import GroupTerm, grouping_kind
+from formulastan.terms.groups.term import GroupTerm, grouping_kind
 
 
 @dataclass(frozen=True, eq=False)

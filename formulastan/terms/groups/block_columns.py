@@ -13,7 +13,7 @@ from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import ColumnScales, heavy_tailed
 from formulastan.terms.base import Context
-from formulastan.terms.block import Column, GroupBlock
+from formulastan.terms.groups.block import Column, GroupBlock
 
 # A column's distance from zero is its root mean square over its standard deviation.
 FAR_FROM_ZERO = 5

@@ -15,6 +15,14 @@ import numpy as np
 
 from formulastan import triangles
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import (
+    Correlation,
+    Effects,
+    Real,
+    Vector,
+    correlation_matrices,
+    correlations_of,
+)
 from formulastan.design.grouping import Grouping
 from formulastan.notation import Notation
 from formulastan.parameters import (
@@ -22,8 +30,6 @@ from formulastan.parameters import (
     Draws,
     Parameter,
     Size,
-    correlation_matrices,
-    correlations_of,
 )
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
@@ -74,7 +80,7 @@ class GroupBlock(NormalEffects):
         return Parameter(
             "sd",
             self.stem,
-            "real" if self.width == 1 else "vector",
+            Real if self.width == 1 else Vector,
             tuple(f"sd({column.label}|{self.grouping.label})" for column in self.columns),
             tuple(column.prior for column in self.columns),
             self.width,
@@ -91,14 +97,14 @@ class GroupBlock(NormalEffects):
         if self.cor_prior is None:
             return None
         return Parameter(
-            "L", self.stem, "correlation", self.cor_labels, (self.cor_prior,), self.width
+            "L", self.stem, Correlation, self.cor_labels, (self.cor_prior,), self.width
         )
 
     @cached_property
     def effects(self) -> Parameter:
         labels = tuple(f"{column.label}|{self.grouping.label}" for column in self.columns)
         levels = Dimension(self.grouping.label, self.grouping.levels.labels)
-        return Parameter("u", self.stem, "effects", labels, dimension=levels)
+        return Parameter("u", self.stem, Effects, labels, dimension=levels)
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -193,11 +199,15 @@ class GroupBlock(NormalEffects):
             return {}
         return self.described_by(np.tensordot(change, self.root(draws), 1))
 
-    def spreads_as_reported(self, drawn: Draws) -> Draws:
-        """Its spreads and correlations, from draws of them where the priors apply."""
+    def as_reported(self, drawn: Draws) -> Draws:
+        """Its spreads, correlations and any effects, from draws of them where the priors apply."""
         if self.to_priors is None:
             return {}
-        return self.described_by(np.tensordot(np.linalg.inv(self.to_priors), self.root(drawn), 1))
+        change = np.linalg.inv(self.to_priors)
+        found = self.described_by(np.tensordot(change, self.root(drawn), 1))
+        if self.effects in drawn:
+            found[self.effects] = np.tensordot(change, drawn[self.effects], 1)
+        return found
 
     def effects_from(self, noise: Array, draws: Draws) -> Array:
         noise = noise if self.grouping.mixing is None else self.grouping.mixing @ noise

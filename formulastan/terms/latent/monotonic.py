@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulastan import limits
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Real, Simplex
 from formulastan.design.levels import Levels
 from formulastan.design.matrix import Variable, value_of
 from formulastan.design.table import Table
@@ -64,7 +65,7 @@ def build_monotonic(call: Call, context: Context) -> Sequence[Term]:
     typical = context.anchor.spread / steps
     default = heavy_tailed(2 * WIDTH * typical)
     prior = context.priors.choose(context.keys(name), [f"{context.prefix}b"], default)
-    b = Parameter("b", stem, "real", (context.label(name),), (prior,), step=typical)
+    b = Parameter("b", stem, Real, (context.label(name),), (prior,), step=typical)
     keys = [f"simo({key})" for key in context.keys(name)]
     prior = context.priors.choose(
         keys, [f"{context.prefix}simo"], Prior.of("dirichlet", 1), applies_to="shares"
@@ -72,7 +73,13 @@ def build_monotonic(call: Call, context: Context) -> Sequence[Term]:
     labels = tuple(f"{keys[0]}[{level}]" for level in levels.labels[1:])
     context.priors.refuse(keys[0], f"The shares have one together, under {keys[0]!r}.")
     shares = Parameter(
-        "simo", stem, "simplex", labels, (prior,), Size("K", stem, steps, f"steps of {node}")
+        "simo",
+        stem,
+        Simplex,
+        labels,
+        (prior,),
+        Size("K", stem, steps, f"steps of {node}"),
+        1 / steps,
     )
     return [Monotonic(Variable(node, name, levels, range(len(levels))), b, shares)]
 

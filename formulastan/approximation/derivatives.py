@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formulastan.approximation.linear import Problem
 from formulastan.arrays import Array
-from formulastan.stan.forms.linear import Problem
 
 NUMBERS_PER_CHUNK = 1 << 17
 
@@ -28,7 +28,9 @@ def log_densities(
     for parameter in problem.constants:
         end = start + len(parameter.labels)
         free = np.vstack(inputs[start:end]) + shifts[start:end]
-        values[parameter] = np.tile(parameter.bounds.constrained(free), 1 if blur is None else 2)
+        values[parameter] = np.tile(
+            parameter.constraint.constrained(free), 1 if blur is None else 2
+        )
         start = end
     height = max(1, NUMBERS_PER_CHUNK // (points * len(inputs)))
     for first in range(0, problem.count, height):

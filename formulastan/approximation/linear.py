@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from formulastan.approximation.base import Declined
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
 from formulastan.spec.model_spec import ModelSpec, Rows
-from formulastan.stan.plan import Declined
 from formulastan.terms.base import Term
-from formulastan.terms.block import GroupBlock
-from formulastan.terms.group import GroupTerm
+from formulastan.terms.groups.block import GroupBlock
+from formulastan.terms.groups.term import GroupTerm
 from formulastan.terms.offset import Offset
 from formulastan.terms.predictor import Predictor
 

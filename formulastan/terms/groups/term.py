@@ -20,8 +20,8 @@ from formulastan.formula.nodes import Call, Chain, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Size
 from formulastan.terms.base import TERM_KINDS, Component, Context, LatentLevels, Term
-from formulastan.terms.block import GroupBlock
-from formulastan.terms.block_columns import add_columns
+from formulastan.terms.groups.block import GroupBlock
+from formulastan.terms.groups.block_columns import add_columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
+from formulastan.approximation.base import Mode
+from formulastan.approximation.coordinates import Coordinates
+from formulastan.approximation.normal import Approximation
+from formulastan.approximation.precision import positive_part
 from formulastan.arrays import Array
-from formulastan.stan.forms.coordinates import Coordinates
-from formulastan.stan.plan import Mode
 from formulastan.terms.penalized import Penalized
 
 REACH = 2.5  # in posterior standard deviations
@@ -69,3 +71,14 @@ def scales_at(term: Penalized, coordinates: Coordinates, free: Array) -> Array:
     values = coordinates.values(free)
     scales = term.scale_draws({each: values[own] for each, own in coordinates.slices.items()})
     return np.broadcast_to(scales, (term.coefficients.count, free.shape[1]))
+
+
+def told_by_data(term: Penalized, approximation: Approximation) -> tuple[Array, Array, Array]:
+    """The data's precision for its weights, their coupling with what comes before, and `pull`."""
+    own = approximation.coordinates.slices[term.coefficients]
+    covariance, regression = approximation.precision.given_earlier(own)
+    prior = np.diag(approximation.coordinates.penalties[own])
+    information = positive_part((np.linalg.inv(covariance) - prior)[None])[0]
+    information = (information + information.T) / 2
+    precision = information + prior
+    return information, precision @ regression, precision @ approximation.mode[own]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Vector
 from formulastan.design.evaluate import numeric_column
 from formulastan.design.table import Table
 from formulastan.design.values import Site
@@ -301,8 +302,6 @@ def part_terms(
         stem, labels = context.stem_with(name), tuple(map(context.label, names))
         size = Size("K", f"{stem}_trend", len(names), f"trends of {name}")
         terms.append(
-            Trend(
-                inputs, columns, Parameter("b", stem, "vector", labels, priors, size, step=spread)
-            )
+            Trend(inputs, columns, Parameter("b", stem, Vector, labels, priors, size, step=spread))
         )
     return terms

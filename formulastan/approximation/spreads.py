@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.arrays import Array
-from formulastan.terms.block import GroupBlock
+from formulastan.terms.groups.block import GroupBlock
 
 # Log ratios to the current estimate: fine nearby, for many groups, and coarse far away.
 GRID = 0.02 * np.sinh(np.linspace(-6.2, 5.6, 41))
@@ -56,7 +56,7 @@ class Spread:
         log_weights = stride * fits.sum(axis=1) / 2 + GRID + np.log(np.gradient(GRID))
         for column, own in enumerate(np.eye(block.width, dtype=bool)):
             log_weights[column] += block.log_prior(np.where(own[:, None], candidates, sd), self.cor)
-        bounds = block.sampled_sd.bounds
+        bounds = block.sampled_sd.constraint
         log_weights[(candidates <= bounds.lower) | (candidates >= bounds.upper)] = -np.inf
         weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)

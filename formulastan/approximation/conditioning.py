@@ -8,7 +8,7 @@ from scipy import linalg
 
 from formulastan.arrays import Array
 from formulastan.priors.scales import EXACTLY_COLLINEAR
-from formulastan.stan.forms.sufficient import triangle
+from formulastan.triangles import triangle
 
 LEAST_PIVOT = 1e-4  # of a column's length, left after removing the columns before it
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from formulastan.approximation.base import Declined, Mode
+from formulastan.approximation.conditioning import conditioning_of
+from formulastan.approximation.coordinates import Coordinates
+from formulastan.approximation.derivatives import RowDerivatives, log_densities
+from formulastan.approximation.linear import Problem
+from formulastan.approximation.normal import Approximation
+from formulastan.approximation.precision import Precision, dense, level_positions
+from formulastan.approximation.spreads import Spread
+from formulastan.approximation.starts import Start
 from formulastan.arrays import Array
-from formulastan.stan.forms.approximation import Approximation
-from formulastan.stan.forms.conditioning import conditioning_of
-from formulastan.stan.forms.coordinates import Coordinates
-from formulastan.stan.forms.derivatives import RowDerivatives, log_densities
-from formulastan.stan.forms.linear import Problem
-from formulastan.stan.forms.precision import Precision, dense, level_positions
-from formulastan.stan.forms.spreads import Spread
-from formulastan.stan.forms.starts import Start
-from formulastan.stan.plan import Declined, Mode
 
 MOST_ITERATIONS = 60
 MOST_DENSE = 5000  # coordinates, and effects outside the largest block

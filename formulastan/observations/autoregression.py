@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from formulastan.arrays import Array, Encoded
+from formulastan.constraints import Real
 from formulastan.design.evaluate import constant
 from formulastan.design.grouping import Grouping
 from formulastan.design.table import Table
@@ -138,7 +139,7 @@ def split_autoregression(
     step = TimeStep(**table.learned[TIME_STEP])
     domain, guess = ((-1, 1), 0.0) if step.is_regular else ((0, 1), 0.5)
     prior = context.priors.choose(["ar"], [], Prior.of("normal", 0, 1), domain)
-    ar = Parameter("ar", "", "real", ("ar",), (prior,), guess=guess)
+    ar = Parameter("ar", "", Real, ("ar",), (prior,), guess=guess)
     term = Autoregression(call, given["time"], step, series, ar, pd.DataFrame())
     places = term.places(table)
     is_repeat = places.duplicated(["series", "time"]).sort_index().to_numpy()

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from formulastan.approximation.base import Mode
+from formulastan.approximation.coordinates import Coordinates
+from formulastan.approximation.linear import Effects
+from formulastan.approximation.precision import Precision
+from formulastan.approximation.spreads import Spread
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
-from formulastan.stan.forms.coordinates import Coordinates
-from formulastan.stan.forms.linear import Effects
-from formulastan.stan.forms.precision import Precision
-from formulastan.stan.forms.spreads import Spread
-from formulastan.stan.plan import Mode
 
 SAME_MODE = 2  # in standard deviations
 

@@ -1,0 +1,1 @@
+"""How responses scatter about their predictions: row by row, in series, or together."""

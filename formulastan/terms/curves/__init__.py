@@ -1,0 +1,1 @@
+"""Smooths and Gaussian processes."""

@@ -1,0 +1,1 @@
+"""Coefficients that vary by group."""

@@ -1,0 +1,1 @@
+"""Predictors whose values are themselves estimated."""
