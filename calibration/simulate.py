@@ -39,8 +39,9 @@ def simulate(name: str, number: int, engine: str) -> Simulation:
             fit = model.fit(seed=new_seed(rng), **settings)
     pairs = {label: (truth[label], draws) for label, draws in fit.draws(groups=True).items()}
     pairs["log-likelihood"] = true_log_likelihood(fit, truth), fit.log_likelihood().sum("row")
-    family, support = model._spec.family, model._spec.family.support
-    y = model._spec.encode(held_out, observed=True).values["y"].reshape(len(held_out), -1)[:, 0]
+    (response,) = model._spec.responses
+    family, support = response.family, response.family.support
+    y = response.encode(held_out, observed=True).values["y"].reshape(len(held_out), -1)[:, 0]
     predicted = Forecast.of(fit._draws, held_out).draws("response")
     predicted = predicted[0] if family.is_multivariate else predicted
     pairs |= {f"{kind} row": (y[at][0], predicted[at][0]) for kind, at in HELD_OUT_ROWS.items()}

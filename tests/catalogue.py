@@ -44,6 +44,9 @@ def make_data(rows=40, seed=1):
     )
     data[["s1", "s2", "s3"]] = shares
     data[["c1", "c2", "c3"]] = rng.multinomial(n, shares)
+    # Responses that some rows lack.
+    data["early"] = data.y.where(data.id % 7 != 6) + data.z
+    data["late"] = (data.amount + data.y).where((data.id % 5 != 0) | (data.id % 7 == 6))
     return data.assign(
         amount0=data.amount * ~is_zero, share0=share * ~is_zero, twin=2 * x, year=2000 + g
     )
@@ -210,6 +213,11 @@ CURVES = {
     "specific": ("rank ~ z + cs(x)", "acat", {}),
     "memberships": gaussian("y ~ x + (x|mm(g, h, weights = cbind(w, s)))"),
     "relatives": ("y ~ x + (x|gr(g, cov = A))", None, {"data2": {"A": RELATED}}),
+    "monotonic groups": gaussian("y | weights(w) ~ x + mo(rank) + (x|g)"),
+    "measured groups": gaussian("y ~ me(x, s) + z + (1|g) + (1|h)"),
+    "members and groups": gaussian("y ~ x + (1|mm(g, f)) + (x|h)"),
+    "relatives and groups": ("y ~ x + (1|gr(g, cov = A)) + (1|h)", None, {"data2": {"A": RELATED}}),
+    "opaque counts": poisson("count ~ z + mo(rank) + me(x, s) + (1|mm(g, f)) + (1|h)"),
     "autoregression": gaussian("y ~ x + ar(id, h) + (1|g)"),
     "horseshoe": gaussian("y ~ x + z + f", b="horseshoe()"),
     "r2d2": poisson("count ~ x + z + (1|g)", b="r2d2(0.3, 4)"),
@@ -218,10 +226,34 @@ STRUCTURES |= CURVES
 
 CASES = dict(family_cases()) | dict(link_cases()) | STRUCTURES
 
+SEVERAL = {
+    "two responses": gaussian("y ~ x; amount ~ z + (1|g)"),
+    "rescor": gaussian("mvbind(y, amount, s) ~ x"),
+    "rescor with gaps": gaussian("mvbind(early, late, y) ~ x + offset(z)"),
+    "rescor with groups": gaussian("mvbind(early, late) ~ x + (1|p|h)"),
+    "rescor with slopes": ("y ~ x + (x|p|h); log(amount) ~ (1|p|h)", None, {"rescor": True}),
+    "rescor crossed": gaussian("mvbind(y, late) ~ x + (1|p|g) + (1|h); late_sigma ~ z"),
+    "student rescor": ("mvbind(early, late) ~ x", "student", {}),
+    "mixed families": (
+        "early ~ x + (1|p|g) + (1|id); count ~ z + (1|p|g); rank ~ x + (1|p|g)",
+        {"count": "negbinomial"},
+        {},
+    ),
+    "two censored": (
+        "amount | cens(hit) ~ x; y | cens(hit) + trunc(-5, 8) ~ x; count | trunc(0, 12) ~ 1",
+        {"amount": "weibull", "count": "hurdle_poisson"},
+        {},
+    ),
+    "mediation": gaussian("z ~ x + (1|g); y ~ z + x + (1|h); sigma ~ x", b="normal(0, 3)"),
+    "two series": gaussian("early ~ ar(id); late ~ s(x, k = 4) + ar(id, h)"),
+    "shared terms": gaussian("y ~ me(x, s) + (1|p|mm(g, h)); w ~ me(x, s) + (1|p|mm(g, h))"),
+}
+ALL = CASES | SEVERAL
+
 
 @cache
 def model(name):
-    formula, family, options = CASES[name]
+    formula, family, options = ALL[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fs.FormulaStanWarning)
         return fs.Model(formula, DATA, family, **options)

@@ -8,7 +8,7 @@ import formulastan as fs
 from formulastan.fitting.sampling import Run
 from formulastan.posterior.loo import relative_ess
 from formulastan.posterior.psis import leave_one_out
-from formulastan.posterior.simulation import prior_draws
+from formulastan.posterior.simulation import prior_draws, stated_draw
 
 ROOT = Path(__file__).parents[1]
 TEST_DATA = ROOT / "tests" / "data"
@@ -33,6 +33,12 @@ def short_fit(formula, data, family=None, **options):
 def prior_as_fit(model, draws=200):
     """Prior draws where a test needs many groups' effects, and no posterior."""
     return fs.Fit(model, Run(prior_draws(model._spec, draws, 1), None, "", ""), {})
+
+
+def at_values(model, values, draws=1):
+    """A fit whose every draw has these values."""
+    posterior = stated_draw(model._spec, values, 1).take(np.zeros(draws, int))
+    return fs.Fit(model, Run(posterior, None, "", ""), {})
 
 
 def conditional_loo(fit):

@@ -17,7 +17,7 @@ class StanSide:
         self.plan = plan
         self.program = render(plan, new_rows)
         # stanli lacks many random number generators; CmdStan's tests cover those.
-        code = re.sub(r"\w+_pred\[n\]\s*=[^;]*;", "", self.program.code)
+        code = re.sub(r"\w+_pred\[n\]\s*=[^;]*;|noise\[n\] \*=[^;]*;", "", self.program.code)
         self.model = stanli.load(code, self.program.data)
 
     def random_points(self, count, seed=0):

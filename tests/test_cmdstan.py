@@ -170,7 +170,7 @@ def test_stans_errors_use_the_users_names():
     model = fs.Model("height ~ x", DATA.rename(columns={"y": "height"}))
     with pytest.raises(fs.EngineError, match="(?s)rejected the program.*heigth"):
         model.fit(stan_code=model.stan_code().replace("height ~ normal", "heigth ~ normal"))
-    model._spec.rows.values["y"] = np.zeros(3)
+    model._spec.responses[0].rows.values["y"] = np.zeros(3)
     with pytest.raises(fs.EngineError, match="name=height"):
         model.fit(optimize=False, progress=False)
 

@@ -90,7 +90,7 @@ def test_bad_contrasts_are_refused(contrasts, message):
     "formula, family, answer",
     [
         ("Surv(amount, hit) ~ x", None, r"cens\(1 - event\)"),
-        ("mvbind(y, x) ~ z", None, "one response"),
+        ("bf(y) ~ z", None, "semicolon"),
         ("y ~ arma(id, g, p = 1)", None, r"ar\(time, g\)"),
         ("y ~ x; sigma ~ te(x, z, bs = cr)", None, r"t2\(x, z\)"),
         ("count | rate(w) ~ x", "poisson", r"offset\(log"),

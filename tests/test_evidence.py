@@ -90,7 +90,7 @@ def test_with_no_information_the_evidence_is_one(formula, options):
     """The posterior is then the prior, so this checks every normalising constant."""
     left, right = formula.split("~")
     spec = fs.Model(f"{left} | weights(w) ~ {right}", DATA, **options)._spec
-    spec.values["weights"] = np.zeros(len(DATA))
+    spec.responses[0].values["weights"] = np.zeros(len(DATA))
     found, error = log_evidence(prior_draws(spec, 4000, 1), 1)
     assert abs(found) < min(0.05, 4 * error + 1e-3)
 

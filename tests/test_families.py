@@ -175,7 +175,7 @@ def at_start(model, **changes):
 @pytest.mark.parametrize("name", CATEGORIES)
 def test_category_probabilities(name):
     model = catalogue.model(name)
-    family = model._spec.family
+    family = model._spec.responses[0].family
     posterior = at_start(model, **({"x": 0.8} if family.thresholds else {"x[Y]": 0.8}))
     each_category = {"x": [0.7] * 4, "rank": list("WXYZ")}
     forecast = Forecast.of(posterior, each_category, observed=True)
@@ -185,7 +185,9 @@ def test_category_probabilities(name):
     draws = Forecast.of(posterior, {"x": np.full(DRAWS, 0.7)}).draws("response")
     np.testing.assert_allclose(np.bincount(draws[:, 0].astype(int))[1:] / DRAWS, shares, atol=0.01)
     if family.thresholds:
-        distance = posterior.draws[model._spec.constants["threshold"]][:, 0] - 0.8 * 0.7
+        distance = (
+            posterior.draws[model._spec.responses[0].constants["threshold"]][:, 0] - 0.8 * 0.7
+        )
         reached = np.cumsum(shares[::-1])[::-1]
         defined = {
             "cumulative": (np.cumsum(shares)[:-1], distance),
@@ -226,8 +228,13 @@ def test_stan_equals_numpy_far_into_the_tails(name):
     spec = catalogue.model(name)._spec
     side = StanSide(Plan.textbook(spec, spec.rows), spec.rows)
     rng = np.random.default_rng(0)
-    is_linear = spec.family.link.name == "identity" and spec.family.support.lower < 0
-    steepness = 25 if is_linear else 1.2 if spec.family.link.name in ("log", "cloglog") else 7
+    is_linear = (
+        spec.responses[0].family.link.name == "identity"
+        and spec.responses[0].family.support.lower < 0
+    )
+    steepness = (
+        25 if is_linear else 1.2 if spec.responses[0].family.link.name in ("log", "cloglog") else 7
+    )
     starts = [side.program.start(rng) for _ in range(2)]
     for start, sign in zip(starts, (-1, 1), strict=True):
         start.update({key: [sign * steepness] for key in start if key.split("_")[0] == "b"})

@@ -43,7 +43,7 @@ def discrepancy(spec, plan, step=1e-4):
     return np.ptp(differences)
 
 
-@pytest.mark.parametrize("name", catalogue.CASES)
+@pytest.mark.parametrize("name", catalogue.ALL)
 def test_fast_equals_textbook(name):
     spec = catalogue.model(name)._spec
     assert discrepancy(spec, fast_plan(spec, spec.rows)) < 1e-5
@@ -104,7 +104,7 @@ def test_pooled_levels():
     assert discrepancy(spec, plan) < 1e-5
     spec = fs.Model("y ~ x + (1|id)", catalogue.DATA.assign(id=catalogue.DATA.id // 2))._spec
     plan = fast_plan(spec, spec.rows)
-    assert len(plan.pieces["likelihood"].pooled.counts) == 3
+    assert len(next(iter(plan.likelihoods.values())).pooled.counts) == 3
     assert discrepancy(spec, plan) < 1e-5
 
 
@@ -129,7 +129,7 @@ def test_crossed_effects_are_not_integrated_where_the_noise_would_cancel():
     data = catalogue.DATA
     exact = 1e6 * data.h.map({"p": 1, "q": 5, "r": -2}) + data.y
     spec = fs.Model("y ~ x + (1|g) + (1|h)", data.assign(y=exact))._spec
-    assert "too small" in fast_plan(spec, spec.rows).declined["integrated effects"]
+    assert "too small" in fast_plan(spec, spec.rows).declined["Integrated effects"]
 
 
 @pytest.mark.parametrize(

@@ -45,8 +45,8 @@ def test_matches_r(formula):
     case, built = CASES[formula], model(formula)
     spec, design = built._spec, built.design
     close(design, case["matrix"])
-    close(spec.values["y"], np.reshape(case["response"], (len(DATA), -1))[:, 0])
-    new = spec.encode(NEW, observed=False)
+    close(spec.responses[0].values["y"], np.reshape(case["response"], (len(DATA), -1))[:, 0])
+    new = spec.responses[0].encode(NEW, observed=False)
     if slopes := spec.predictors[0].first(Slopes):
         close(new.terms[slopes]["X"], np.array(case["new_matrix"])[:, int("Intercept" in design) :])
     if offset := spec.predictors[0].first(Offset):

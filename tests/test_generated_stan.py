@@ -53,7 +53,7 @@ def assert_clean_under_stanc(code, folder):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("name", catalogue.CASES)
+@pytest.mark.parametrize("name", catalogue.ALL)
 def test_programs_are_clean_and_hold_nothing_unused(name, tmp_path):
     spec = catalogue.model(name)._spec
     for plan in (Plan.textbook(spec, spec.rows), fast_plan(spec, spec.rows)):

@@ -46,7 +46,7 @@ CASES = list(cases())
 class Case:
     def __init__(self, text):
         name, link, self.part = text.split()
-        usual = catalogue.model(name)._spec.family
+        usual = catalogue.model(name)._spec.responses[0].family
         self.family = family = type(usual)(LINKS[link])
         family.categories = usual.categories
         self.etas = max(1, len(family.predicted_categories))

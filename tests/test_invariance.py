@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import formulastan as fs
-from formulastan.posterior.prediction import Forecast
 from formulastan.posterior.simulation import prior_draws
 from tests import catalogue
 from tests.catalogue import CASES, DATA
@@ -32,14 +31,9 @@ def log_likelihoods(name, data, formula=None, **changes):
     usual, family, options = CASES[name]
     spec = fs.Model(formula or usual, data, family, **options | changes)._spec
     posterior = prior_draws(spec, DRAWS, seed=1)
-    if spec.autoregression:
-        posterior = type(posterior)(spec, posterior.draws, 1, 1)
     with np.errstate(all="ignore"):
-        return Forecast.of(posterior, None, observed=True).gather(
-            lambda chunk: spec.likelihood(
-                chunk.rows, chunk.etas, posterior.draws, DRAWS
-            ).log_density()
-        )
+        etas = spec.linear_predictors(spec.rows, posterior.draws, 1)
+        return spec.log_density(spec.rows, etas, posterior.draws, DRAWS)
 
 
 def assert_same(ours, theirs):

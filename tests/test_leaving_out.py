@@ -124,7 +124,9 @@ def test_leaving_out_a_group_agrees_with_exact_refits(formula, source, group):
     found, codes = fit.loo(group, refit=True), pd.factorize(data[group], sort=True)[0]
     assert found.elpd_i.dims == (group,)
     for unit in np.argsort(found.elpd_i.values)[[0, 1, -1]]:
-        refit = fit_without(fit._draws.spec, codes == unit, Settings.of(fit._settings)).posterior
+        refit = fit_without(
+            fit._draws.spec, "", codes == unit, Settings.of(fit._settings)
+        ).posterior
         exact = special.logsumexp(integrated(refit, codes)[unit]) - np.log(refit.count)
         assert found.elpd_i[unit] == pytest.approx(exact, abs=0.15)
 

@@ -33,7 +33,7 @@ def test_transforms_remember_the_training_rows(term):
 
 @pytest.mark.parametrize("name", catalogue.STRUCTURES)
 def test_a_subset_encodes_as_in_the_whole(name):
-    spec, rows = catalogue.model(name)._spec, np.array([31, 4, 17])
+    spec, rows = catalogue.model(name)._spec.responses[0], np.array([31, 4, 17])
     part, whole = spec.encode(DATA.iloc[rows], observed=True), spec.rows.take(rows)
     for ours, theirs in zip(
         [part.values, *part.terms.values()], [whole.values, *whole.terms.values()], strict=True
@@ -52,7 +52,7 @@ def test_any_rows_predict_as_they_did_in_training(grouped, rows):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_one_new_row_in_every_family(name):
     fit = short_fit(catalogue.CASES[f"{name} grouped"][0], DATA, name, adapt_delta=0.8)
-    family = fit.model._spec.family
+    family = fit.model._spec.responses[0].family
     row = DATA.loc[[7], fit.model._spec.columns(observed=False)]
     width = len(family.categories or "1")
     for kind in ("response", "mean", "link"):
@@ -232,6 +232,6 @@ def test_memory_follows_the_job():
     data = {"y": rng.normal(size=100_000), "g": np.arange(100_000) % 20_000}
     assert peak_megabytes(lambda: fs.Model("y ~ (1|g)", data).stan_code()) < 50
     fit = prior_as_fit(fs.Model("y ~ (1|g)", data), draws=500)
-    rows = fit.model._spec.encode({"g": [5]}, observed=False)
+    rows = fit.model._spec.responses[0].encode({"g": [5]}, observed=False)
     assert peak_megabytes(lambda: Forecast(fit._draws, rows, True, 1).table("response", 0.9)) < 1
     assert peak_megabytes(fit.predict) < 100  # all the draws would take 400

@@ -54,7 +54,7 @@ def test_generated_quantities(name):
     )
     theirs = next(values for key, values in variables.items() if key.endswith("_pred"))
     ours = forecast.draws("response")
-    ours = ours.swapaxes(0, 1) if spec.family.is_multivariate else ours
+    ours = ours.swapaxes(0, 1) if spec.responses[0].family.is_multivariate else ours
     for cut in np.quantile(ours, [0.1, 0.3, 0.5, 0.7, 0.9], method="lower"):
         assert np.mean(theirs <= cut) == pytest.approx(np.mean(ours <= cut), abs=0.026)
 

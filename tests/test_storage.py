@@ -12,7 +12,7 @@ import pytest
 
 import formulastan as fs
 from formulastan.design.time_steps import TimeStep
-from formulastan.terms import block_columns, slopes
+from formulastan.terms.groups import block_columns, slopes
 from tests.catalogue import DATA
 from tests.helpers import TEST_DATA, conditional_loo, short_fit
 from tests.wrong_answers import CASES

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.joint import log_likelihoods
 from formulastan.stan.plan import Plan
 from formulastan.terms.latent.measured import TrueValues
 from tests import catalogue
@@ -79,16 +79,20 @@ def log_prior(posterior, stan, variables):
     return total
 
 
-@pytest.mark.parametrize("name", catalogue.CASES)
+@pytest.mark.parametrize("name", catalogue.ALL)
 def test_stan_equals_numpy(name):
     spec = catalogue.model(name)._spec
     side = StanSide(Plan.textbook(spec, spec.rows), spec.rows)
     points = side.random_points(4)
     variables = side.variables(points)
     posterior = side.posterior(variables)
-    pointwise = Forecast.of(posterior, None, observed=True).gather(Chunk.log_likelihood)
+    pointwise = np.vstack(list(log_likelihoods(posterior, spec.rows, np.asarray)))
+    in_stan = np.zeros(pointwise.shape)
+    for models in spec.observed_together.values():
+        name = side.program.writer.scoped(models[0].name * (len(models) == 1)).name("log_lik")
+        in_stan[np.unique(np.concatenate([model.numbers for model in models]))] += variables[name]
 
-    np.testing.assert_allclose(variables["log_lik"], pointwise, rtol=1e-7, atol=1e-9)
+    np.testing.assert_allclose(in_stan, pointwise, rtol=1e-7, atol=1e-9)
     expected = pointwise.sum(axis=0) + log_prior(posterior, side.program.writer, variables)
     found = side.log_density(points)
     np.testing.assert_allclose(found - found[0], expected - expected[0], rtol=1e-7, atol=1e-6)

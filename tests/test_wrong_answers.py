@@ -242,7 +242,9 @@ def test_the_time_step_is_found_and_stated(t, stated):
     data = DATA[:24].assign(t=t).drop(index=[5, 6, 13])
     model = fs.Model("y ~ ar(t)", data)
     assert f"Time:    t, {stated}" in repr(model)
-    np.testing.assert_array_equal(model._spec.values["lag"], np.diff(data.index, prepend=0))
+    np.testing.assert_array_equal(
+        model._spec.responses[0].values["lag"], np.diff(data.index, prepend=0)
+    )
 
 
 def test_irregular_times_are_continuous():

@@ -6,7 +6,9 @@ from typing import Any
 from formulastan.errors import OptionError
 from formulastan.fitting.sampling import Run
 from formulastan.posterior.draws import Posterior
+from formulastan.posterior.effects import Question
 from formulastan.posterior.prediction import checked_seed
+from formulastan.posterior.quantities import parameter_names
 
 Labels = str | Sequence[str] | None
 GroupChoice = bool | str | Sequence[str] | Mapping[str, bool | str]
@@ -30,6 +32,24 @@ class Fitted:
                 "with cmdstanpy and model.stan_data(new_data)."
             )
         return self._draws
+
+    def _asked(
+        self, response: str | None, parameter: str | None = None, question: Question | None = None
+    ) -> dict[str, Posterior]:
+        """The responses that have this parameter and the question's predictors.
+
+        If none does, all of them, so that the first says what it lacks.
+        """
+        known = set(self._draws.spec.columns(observed=False))
+        wanted = known & set(question.names if question else ())
+        each = self._predictive.by_response(response)
+        able = {
+            name: posterior
+            for name, posterior in each.items()
+            if parameter in (None, *parameter_names(posterior.model))
+            and wanted <= set(posterior.model.columns(observed=False))
+        }
+        return able or each
 
     def _check_unedited(self, action: str) -> None:
         if self._run.edit:

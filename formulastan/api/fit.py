@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from formulastan.api.changing import sorted_options
 from formulastan.api.checking import Checking
 from formulastan.api.plotting import Plotting
 from formulastan.api.predicting import Predicting
@@ -34,6 +35,8 @@ class Fit(Predicting, Checking, Plotting):
     In a prediction, `groups` is True for each row's own group effects, False for none,
     and "average" to integrate over them. A list keeps only those factors' effects, and a dict
     sets each factor. `seed=None` uses the fit's seed, so a call repeats.
+
+    Among several responses, `response` names one. Without it, a table has them all.
     """
 
     def __init__(self, model: "Model", run: Run, settings: dict[str, Any]) -> None:
@@ -106,10 +109,9 @@ class Fit(Predicting, Checking, Plotting):
             data: By default, the rows and columns that this fit used.
             **options: Those of `fit`. `priors` add to the earlier ones; None for a key removes it.
         """
-        from formulastan.api.functions import refit
-
         self._check_unedited("update")
-        return refit(self.model, formula, data, self._settings | options)
+        for_model, for_fit = sorted_options(self._settings | options)
+        return self.model._changed(formula, data, for_model).fit(**for_fit)
 
     def _page(self) -> tuple[dict[str, str], pd.DataFrame, list[str]]:
         facts = fit_facts(self._draws, self.engine, bool(self._run.edit))

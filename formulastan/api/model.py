@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulastan.api.changing import changed_model
 from formulastan.api.fit import Fit
 from formulastan.api.predicting import draws_array
+from formulastan.api.stacking import stacked_draws
 from formulastan.engines.job import stan_json
 from formulastan.errors import (
     FormulaStanWarning,
@@ -28,8 +30,8 @@ from formulastan.posterior.simulation import prior_draws, simulated, stated_draw
 from formulastan.report.equations import Equations, equations
 from formulastan.report.html import html_page
 from formulastan.report.text import model_facts, page, priors_table
-from formulastan.spec.build import Options
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.options import Options
 from formulastan.stan.render import Program, render
 from formulastan.terms.intercept import Intercept
 from formulastan.terms.slopes import Slopes
@@ -54,20 +56,21 @@ class Model:
     Args:
         formula: As in R and brms: `"y ~ x + (x | g); sigma ~ x"`.
         data: A pandas DataFrame, a Polars or Arrow table, or a dict of columns.
-        family: The response's distribution. By default the response decides.
+        family: The response's distribution, or a dict by response. By default the data decide.
         link: The link of mu, or a dict of links by parameter.
         priors: Distributions in Stan's notation, by label, term or class.
         reference: The baseline of a categorical response.
         dropna: Whether to leave out rows with missing values instead of refusing them.
         data2: Labelled matrices that the formula names, as in `gr(g, cov = A)`.
         contrasts: The factors' coding, such as "sum"; or a dict of codings or matrices by factor.
+        rescor: Whether several responses' residuals correlate. By default, only in `mvbind`.
     """
 
     def __init__(
         self,
         formula: str,
         data: Any,
-        family: str | None = None,
+        family: str | Mapping[str, str] | None = None,
         *,
         link: str | Mapping[str, str] | None = None,
         priors: Mapping[str, str] | None = None,
@@ -75,9 +78,10 @@ class Model:
         dropna: bool = False,
         data2: Mapping[str, pd.DataFrame] | None = None,
         contrasts: str | Mapping[str, str | pd.DataFrame] | None = None,
+        rescor: bool | None = None,
     ) -> None:
         self.formula = formula
-        given = map(own_copy, (family, link, priors, reference, dropna, data2, contrasts))
+        given = map(own_copy, (family, link, priors, reference, dropna, data2, contrasts, rescor))
         self._options = copy.deepcopy(Options(*given))
         self._spec = resolved_spec(formula, data, self._options)
         warn_of_notes(self._spec)
@@ -88,10 +92,15 @@ class Model:
         model.formula, model._options, model._spec = formula, options, spec
         return model
 
+    def _changed(self, formula: str | None, data: Any, options: dict[str, Any]) -> "Model":
+        new = changed_model(self.formula, self._options, self._spec, formula, data, options)
+        warn_of_notes(new[-1])
+        return Model._restored(*new)
+
     @property
-    def family(self) -> str:
-        """The name of the family in use."""
-        return self._spec.family.name
+    def family(self) -> str | dict[str, str]:
+        """The name of the family in use, or of each response's."""
+        return self._spec.family_names
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -100,13 +109,15 @@ class Model:
 
     @property
     def design(self) -> pd.DataFrame:
-        """The population-level design matrix of the main formula."""
+        """The population-level design matrix of the main formula, or of each response's."""
         spec, columns = self._spec, {}
-        for main in [predictor for predictor in spec.predictors if predictor.target == "mu"][:1]:
-            if main.first(Intercept):
-                columns["Intercept"] = np.ones(len(spec.table))
-            if slopes := main.first(Slopes):
-                columns |= zip(slopes.coding.columns, spec.rows.terms[slopes]["X"].T, strict=True)
+        for model in spec.responses:
+            for main in [each for each in model.predictors if each.target == "mu"][:1]:
+                own = {"Intercept": np.ones(len(model.table))} if main.first(Intercept) else {}
+                if slopes := main.first(Slopes):
+                    own |= zip(slopes.coding.columns, model.rows.terms[slopes]["X"].T, strict=True)
+                for label, values in own.items():
+                    columns[model.labelled(label)] = spec.rows.padded(model.name, values, np.nan)
         return pd.DataFrame(columns, spec.table.frame.index)
 
     def fit(
@@ -171,7 +182,7 @@ class Model:
         plan = plan_for(spec, spec.rows, Settings(optimize=optimize))
         if optimize and new_data is not None:
             raise OptionError("Only the textbook program predicts. Drop optimize=True.")
-        return render(plan, spec.encode(new_data, spec.has_response(new_data)))
+        return render(plan, spec.encode(new_data, spec.has_responses(new_data)))
 
     def stan_code(self, optimize: bool = False) -> str:
         """The textbook Stan program, or with `optimize=True` the fast one."""
@@ -223,12 +234,20 @@ class Model:
         draws: int = 1000,
         groups: bool | str = True,
         seed: int | None = None,
+        response: str | None = None,
     ) -> "xr.DataArray":
         """What the priors alone predict, in the shape of `Fit.predict_draws`."""
-        return draws_array(Forecast.of(self._prior(draws, seed), data, groups), kind)
+        each = self._prior(draws, seed).by_response(response).items()
+        return stacked_draws({k: draws_array(Forecast.of(v, data, groups), kind) for k, v in each})
 
     def plot_check(
-        self, kind: str | None = None, *, stat: Any = None, by: Any = None, seed: int | None = None
+        self,
+        kind: str | None = None,
+        *,
+        stat: Any = None,
+        by: Any = None,
+        seed: int | None = None,
+        response: str | None = None,
     ) -> "Figure":
         """The response beside what the priors alone predict, as in `Fit.plot_check`."""
         from formulastan.report.check_plots import MOST_REPLICATIONS, plot_check
@@ -236,7 +255,7 @@ class Model:
         if kind == "pit":
             raise OptionError('kind="pit" leaves rows out of a fit. Call it on the fit.')
         prior = self._prior(MOST_REPLICATIONS, seed)
-        return plot_check(prior, kind, stat, by, prior.seed, "from the priors")
+        return plot_check(prior.about(response), kind, stat, by, prior.seed, "from the priors")
 
     def simulate(
         self, parameters: Mapping[str, float], data: Any = None, *, seed: int | None = None

@@ -35,14 +35,22 @@ class Plotting(Fitted):
 
         return plot_groups(self._predictive, group, prob)
 
-    def plot_forest(self, group: str | None = None, *, prob: float = 0.95) -> "Figure":
+    def plot_forest(
+        self, group: str | None = None, *, prob: float = 0.95, response: str | None = None
+    ) -> "Figure":
         """Each group's observed and estimated mean, the pooled one, and a new group's."""
         from formulastan.report.forest_plot import plot_forest
 
-        return plot_forest(self._predictive, group, prob)
+        return plot_forest(self._predictive.about(response), group, prob)
 
     def plot_check(
-        self, kind: str | None = None, *, stat: Any = None, by: Any = None, seed: int | None = None
+        self,
+        kind: str | None = None,
+        *,
+        stat: Any = None,
+        by: Any = None,
+        seed: int | None = None,
+        response: str | None = None,
     ) -> "Figure":
         """The response beside the model's replications of it.
 
@@ -52,10 +60,11 @@ class Plotting(Fitted):
             stat: "mean", "sd", "median", "min", "max", "zeros", or a function of the responses.
             by: A column, or a label for each fitted row, to split the check by.
             seed: For the replications.
+            response: One of several. By default each has its panels.
         """
         from formulastan.report.check_plots import plot_check
 
-        return plot_check(self._predictive, kind, stat, by, self._seed(seed))
+        return plot_check(self._predictive.about(response), kind, stat, by, self._seed(seed))
 
     def plot_effects(
         self,
@@ -72,6 +81,7 @@ class Plotting(Fitted):
         scale: str = "response",
         parameter: str | None = None,
         points: bool = True,
+        response: str | None = None,
     ) -> "Figure":
         """E[y], or each category's probability, against `x`, with bands and over the data.
 
@@ -82,7 +92,10 @@ class Plotting(Fitted):
 
         own = {"over": over, "weights": weights, "scale": scale, "parameter": parameter}
         question = Question(x, at=at, by=by, groups=groups, **own)
-        return plot_effects(self._predictive, question, panels, prob, kind, points)
+        only, *others = self._asked(response, parameter, question).values()
+        return plot_effects(
+            self._predictive if others else only, question, panels, prob, kind, points
+        )
 
     def plot_predictions(
         self,
@@ -95,6 +108,7 @@ class Plotting(Fitted):
         groups: GroupChoice = True,
         prob: float = 0.95,
         seed: int | None = None,
+        response: str | None = None,
     ) -> "Figure":
         """New rows' predictions against the column `x`, as "intervals", "violins" or "ribbons".
 
@@ -102,4 +116,5 @@ class Plotting(Fitted):
         """
         from formulastan.report.prediction_plots import plot_predictions
 
-        return plot_predictions(self._predictive, data, x, kind, style, by, groups, prob, seed)
+        posterior = self._predictive.about(response)
+        return plot_predictions(posterior, data, x, kind, style, by, groups, prob, seed)

@@ -1,14 +1,20 @@
 """A fit's predictions and effects."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulastan import limits
 from formulastan.api.base import Fitted, GroupChoice, Labels
-from formulastan.errors import check_options
+from formulastan.api.stacking import stacked_draws, stacked_keyed_draws, stacked_keys, stacked_rows
+from formulastan.design.columns import as_frame
+from formulastan.errors import OptionError, check_options
+from formulastan.posterior.draws import Posterior
 from formulastan.posterior.effects import Question, answer
 from formulastan.posterior.grids import Variables
+from formulastan.posterior.joint import log_likelihoods
 from formulastan.posterior.labelled import rows_array
 from formulastan.posterior.poststratification import Strata
 from formulastan.posterior.prediction import Chunk, Forecast
@@ -30,6 +36,8 @@ class Predicting(Fitted):
         parameter: str | None = None,
         by: Labels = None,
         weights: Any = None,
+        response: str | None = None,
+        given: bool | str | Sequence[str] = False,
     ) -> pd.DataFrame:
         """Summarise the prediction for each row, or their averages.
 
@@ -43,12 +51,22 @@ class Predicting(Fitted):
             parameter: One of the family's or a non-linear formula's, to predict in place of y.
             by: Columns within whose levels the rows are averaged, draw by draw. `[]` is all rows.
             weights: A column, or a number for each row, to weight those averages by.
+            response: One of several.
+            given: Responses in `data` whose residuals correlate with that one's, to condition on.
+                True is all of them.
         """
-        if by is None and weights is None:
-            forecast = Forecast.of(self._predictive, data, groups, seed)
-            return forecast.table(kind or "response", prob, parameter)
-        options = (kind or "mean", parameter, by, weights, groups, seed)
-        return Strata.of(self._predictive, data, *options).table(prob)
+        tables = {}
+        for name, posterior in self._asked(response, parameter).items():
+            found = prediction(posterior, data, kind, groups, seed, parameter, by, weights, given)
+            # Beside other responses, categories need the same five columns.
+            is_stacked = name and posterior.model.family.is_one_of_categories and kind != "link"
+            own = "mean" if is_stacked else kind or "response"
+            tables[name] = (
+                found.table(prob)
+                if isinstance(found, Strata)
+                else found.table(own, prob, parameter)
+            )
+        return stacked_rows(tables)
 
     def predict_draws(
         self,
@@ -60,18 +78,34 @@ class Predicting(Fitted):
         parameter: str | None = None,
         by: Labels = None,
         weights: Any = None,
+        response: str | None = None,
+        given: bool | str | Sequence[str] = False,
     ) -> "xr.DataArray":
-        """The draws behind `predict`, by chain, draw and row."""
-        if by is None and weights is None:
-            forecast = Forecast.of(self._predictive, data, groups, seed)
-            return draws_array(forecast, kind or "response", parameter)
-        options = (kind or "mean", parameter, by, weights, groups, seed)
-        return Strata.of(self._predictive, data, *options).array()
+        """The draws behind `predict`, by chain, draw and row, and among several by response."""
+        if given is not False:  # each given the others would be no joint draw
+            response = self._predictive.about(response).model.name
+        arrays = {}
+        for name, posterior in self._asked(response, parameter).items():
+            found = prediction(posterior, data, kind, groups, seed, parameter, by, weights, given)
+            if isinstance(found, Strata):
+                arrays[name] = found.array()
+            else:
+                arrays[name] = draws_array(found, kind or "response", parameter)
+        return stacked_draws(arrays)
 
-    def log_likelihood(self, data: Any = None, *, seed: int | None = None) -> "xr.DataArray":
-        """Each row's log-likelihood, by chain, draw and row."""
-        forecast = Forecast.of(self._predictive, data, seed=seed, observed=True)
-        return rows_array(self._draws, forecast.gather(Chunk.log_likelihood), forecast.index)
+    def log_likelihood(
+        self, data: Any = None, *, seed: int | None = None, response: str | None = None
+    ) -> "xr.DataArray":
+        """Each row's log-likelihood, by chain, draw and row: of all it has, or of `response`."""
+        posterior = self._predictive.about(response)
+        if response or not posterior.spec.has_several_responses:
+            forecast = Forecast.of(posterior, data, seed=seed, observed=True)
+            return rows_array(posterior, forecast.gather(Chunk.log_likelihood), forecast.index)
+        rows = posterior.spec.encode(data, observed=True)
+        limits.check_memory(rows.count * posterior.count, "The draws", "Pass fewer rows at a time.")
+        values = np.vstack(list(log_likelihoods(posterior, rows, np.asarray, self._seed(seed))))
+        index = (posterior.spec.table.frame if data is None else as_frame(data)).index
+        return rows_array(posterior, values, index, "log_likelihood")
 
     def effects(
         self,
@@ -88,6 +122,7 @@ class Predicting(Fitted):
         scale: str = "response",
         parameter: str | None = None,
         prob: float = 0.95,
+        response: str | None = None,
     ) -> pd.DataFrame:
         """How E[y] depends on predictors. `attrs["estimand"]` says what was estimated.
 
@@ -108,23 +143,51 @@ class Predicting(Fitted):
             scale: "response" or "link".
             parameter: One of the family's or a non-linear formula's, in place of E[y].
             prob: The intervals' probability.
+            response: One of several. By default, all that depend on the predictors named.
         """
         question = Question(
             variables, kind, at, by, groups, over, weights, pairs, compare, scale, parameter
         )
-        return answer(self._predictive, question).table(prob)
+        asked = self._asked(response, parameter, question).items()
+        return stacked_keys({name: answer(each, question).table(prob) for name, each in asked})
 
     def effects_draws(
-        self, variables: Variables, kind: str = "prediction", **options: Any
+        self,
+        variables: Variables,
+        kind: str = "prediction",
+        *,
+        response: str | None = None,
+        **options: Any,
     ) -> "xr.DataArray":
         """The draws behind `effects`, by chain, draw and row, with its keys as coordinates."""
         check_options(options, list(Question.__dataclass_fields__))
-        return answer(self._predictive, Question(variables, kind, **options)).array()
+        question = Question(variables, kind, **options)
+        asked = self._asked(response, question.parameter, question).items()
+        return stacked_keyed_draws({name: answer(each, question).array() for name, each in asked})
+
+
+def prediction(
+    posterior: Posterior,
+    data: Any,
+    kind: str | None,
+    groups: Any,
+    seed: int | None,
+    parameter: str | None,
+    by: Any,
+    weights: Any,
+    given: Any,
+) -> Forecast | Strata:
+    is_averaged = by is not None or weights is not None
+    if given is not False and (is_averaged or parameter or kind == "link"):
+        raise OptionError("given is for each row's response or its mean. Drop it, or the others.")
+    if is_averaged:
+        return Strata.of(posterior, data, kind or "mean", parameter, by, weights, groups, seed)
+    return Forecast.of(posterior, data, groups, seed).given_others(data, given)
 
 
 def draws_array(forecast: Forecast, kind: str, parameter: str | None = None) -> "xr.DataArray":
-    family, values = forecast.posterior.spec.family, forecast.draws(kind, parameter)
-    quantity = Quantity.of(forecast.posterior.spec, kind, parameter)
+    family, values = forecast.posterior.model.family, forecast.draws(kind, parameter)
+    quantity = Quantity.of(forecast.posterior.model, kind, parameter)
     if quantity.kind == "response" and family.is_one_of_categories and family.categories:
         values = pd.Index(family.categories.values).to_numpy()[values.astype(np.intp) - 1]
     elif quantity.kind == "response" and family.support.is_discrete:

@@ -8,13 +8,17 @@ from scipy import sparse
 
 from formulastan.approximation.base import Declined
 from formulastan.arrays import Array
-from formulastan.parameters import Parameter
-from formulastan.spec.model_spec import ModelSpec, Rows
-from formulastan.terms.base import Term
+from formulastan.observations.base import Observations
+from formulastan.observations.rows import JointRows
+from formulastan.parameters import Draws, Parameter
+from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.base import Linearised
 from formulastan.terms.groups.block import GroupBlock
 from formulastan.terms.groups.term import GroupTerm
-from formulastan.terms.offset import Offset
-from formulastan.terms.predictor import Predictor
+
+UNUSED = -1  # the predictor of a block's column that belongs to a response elsewhere
+FEWEST_ROWS_PER_COEFFICIENT = 2
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,30 @@ class Linear:
     matrix: Array
     offset: Array
 
+    @classmethod
+    def of(
+        cls, model: ResponseModel, parts: Sequence[Linearised], count: int, spare: int = 0
+    ) -> "Linear":
+        """The sum of these terms, with `spare` further columns that are left unset."""
+        means = {p.centering.slopes: p.centering.means for p in model.parameters if p.centering}
+        columns = {key: each for part in parts for key, each in part.columns.items()}
+        matrix = np.empty((count, sum(each.count for each in columns) + spare), order="F")
+        start = 0
+        for parameter, own in columns.items():
+            np.subtract(
+                own, means.get(parameter, 0), out=matrix[:, start : start + parameter.count]
+            )
+            start += parameter.count
+        return cls(list(columns), matrix, np.zeros(count) + sum(part.offset for part in parts))
+
 
 @dataclass(frozen=True)
 class Effects:
     """A block's coefficients lie column after column, with all the levels in each."""
 
     block: GroupBlock
-    index: Array
+    index: Array  # (rows, memberships)
+    shares: Array  # of each row in those levels
     columns: Array  # (rows, width), centred if the block is
     predictors: Sequence[int]  # that each column adds to
 
@@ -43,21 +64,43 @@ class Effects:
     def size(self) -> int:
         return self.block.width * self.block.size.value
 
+    @property
+    def level(self) -> Array:
+        """Each row's first."""
+        return self.index[:, 0]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row has one level, and the levels are independent."""
+        return self.index.shape[1] == 1 and self.block.grouping.mixing is None
+
     def matrix(self, predictor: int) -> sparse.csr_array:
         own = np.flatnonzero(np.equal(self.predictors, predictor))
-        positions = self.index[:, None] + own * self.shape[1]
-        starts = np.arange(len(self.index) + 1) * len(own)
-        entries = (self.columns[:, own].ravel(), positions.ravel(), starts)
-        return sparse.csr_array(entries, (len(self.index), self.size))
+        positions = self.index[:, :, None] + own * self.shape[1]
+        entries = self.shares[:, :, None] * self.columns[:, None, own]
+        starts = np.arange(len(self.index) + 1) * self.index.shape[1] * len(own)
+        shape = (len(self.index), self.size)
+        return sparse.csr_array((entries.ravel(), positions.ravel(), starts), shape)
+
+    def summed_by_level(self, products: Array) -> Array:
+        """A precision's diagonal. With several memberships it is a bound, which stays positive."""
+        sizes = np.abs(self.shares)
+        weights = sizes * (sizes.sum(axis=1) * products)[:, None]
+        return np.bincount(self.index.ravel(), weights.ravel(), self.shape[1])
+
+
+def by_size(effects: Sequence[Effects]) -> list[Effects]:
+    """The largest plain block comes last, as it costs least to eliminate first."""
+    return sorted(effects, key=lambda each: (each.is_plain, each.size))
 
 
 @dataclass(frozen=True)
 class Problem:
     predictors: Sequence[Linear]
-    effects: Sequence[Effects]  # the smallest block first
-    constants: Sequence[Parameter]  # the family's own parameters
+    effects: Sequence[Effects]  # by size
+    constants: Sequence[Parameter]  # the parameters that the likelihood reads but no predictor has
     # Each row's log-likelihood, given the predictors' and the constants' values.
-    log_density: Callable[[slice, Sequence[Array], dict[Parameter, Array]], Array]
+    log_density: Callable[[slice, Sequence[Array], Draws], Array]
     weights: Array | float = 1.0
     is_smooth: bool = True
 
@@ -66,74 +109,130 @@ class Problem:
         return len(self.predictors[0].offset)
 
 
-def linear_part(
-    spec: ModelSpec, predictor: Predictor, rows: Rows, spare_columns: int = 0
-) -> Linear:
-    centerings = {p.centering.slopes: p.centering.means for p in spec.parameters if p.centering}
-    parts, offset = {}, np.zeros(rows.count)
-    for term in predictor.terms:
-        if isinstance(term, Offset):
-            offset = offset + rows.terms[term]["offset"]
-        elif part := term.linear_part(rows.terms[term]):
-            parts[part[0]] = part[1]
-        elif not (isinstance(term, GroupTerm) and term.is_plain):
-            raise Declined("a term is neither plain coefficients nor plain group effects")
-    width = sum(columns.shape[1] for columns in parts.values())
-    matrix = np.empty((rows.count, width + spare_columns), order="F")
-    start = 0
-    for parameter, columns in parts.items():
-        end = start + columns.shape[1]
-        np.subtract(columns, centerings.get(parameter, 0), out=matrix[:, start:end])
-        start = end
-    return Linear(list(parts), matrix, offset)
-
-
-def effects_of(spec: ModelSpec, rows: Rows) -> list[Effects]:
-    found = []
-    for block in spec.blocks:
-        uses = [
-            (number, term)
-            for number, predictor in enumerate(spec.predictors)
-            for term in predictor.terms
-            if isinstance(term, GroupTerm) and term.block is block
+def effects_of(models: Sequence[ResponseModel], rows: JointRows) -> list[Effects]:
+    found: dict[GroupBlock, Effects] = {}
+    predictors = [(model.name, predictor) for model in models for predictor in model.predictors]
+    for number, (name, predictor) in enumerate(predictors):
+        for term in (term for term in predictor.terms if isinstance(term, GroupTerm)):
+            block, (index, shares) = term.block, term.memberships(rows.terms[term])
+            if block not in found:
+                shape, columns = (rows.count, index.shape[1]), np.zeros((rows.count, block.width))
+                found[block] = Effects(
+                    block,
+                    np.zeros(shape, np.intp),
+                    np.zeros(shape),
+                    columns,
+                    np.full(block.width, UNUSED).tolist(),
+                )
+            own, is_present = found[block], rows.is_present[name]
+            own.index[is_present], own.shares[is_present] = index, shares
+            positions = slice(term.positions.start, term.positions.stop)
+            own.columns[:, positions] = rows.padded(name, term.columns(rows.terms[term]))
+            found[block] = replace(
+                own,
+                predictors=[
+                    number if k in term.positions else p for k, p in enumerate(own.predictors)
+                ],
+            )
+    return by_size(
+        [
+            replace(each, columns=each.columns @ block.uncentering) if block.is_centered else each
+            for block, each in found.items()
         ]
-        columns = np.hstack([term.columns(rows.terms[term]) for _, term in uses])
-        columns = columns @ block.uncentering if block.is_centered else columns
-        predictors = [number for number, term in uses for _ in term.positions]
-        found.append(Effects(block, rows.terms[uses[0][1]]["index"], columns, predictors))
-    return sorted(found, key=lambda effects: effects.size)
+    )
 
 
-def without_opaque_parts(spec: ModelSpec) -> ModelSpec:
-    """The nearest model that `problem_of` takes, for a rough look at this one's posterior."""
+def observed_problem(
+    spec: ModelSpec, observations: Observations, rows: JointRows, checks_size: bool = True
+) -> Problem:
+    """That of the responses that one observation model covers."""
+    models = spec.observed_together[observations]
+    own, rows = replace(spec, responses=tuple(models)), rows.only([each.name for each in models])
 
-    def is_plain(term: Term) -> bool:
-        if isinstance(term, GroupTerm):
-            return term.is_plain
-        return isinstance(term, Offset) or term.linear_part(spec.rows.terms[term]) is not None
-
-    predictors = (replace(p, terms=tuple(filter(is_plain, p.terms))) for p in spec.predictors)
-    return replace(spec, predictors=tuple(predictors), autoregression=None)
-
-
-def problem_of(spec: ModelSpec, rows: Rows, checks_size: bool = True) -> Problem:
-    def log_density(part: slice, etas: Sequence[Array], values: dict[Parameter, Array]) -> Array:
+    def log_density(part: slice, etas: Sequence[Array], values: Draws) -> Array:
         count = max(value.shape[-1] for value in [*etas, *values.values()])
-        return spec.likelihood(rows.take(part), etas, values, count).log_density()
+        return own.log_density(rows.take(part), etas, values, count)
 
-    linear = [linear_part(spec, predictor, rows) for predictor in spec.predictors]
-    count = rows.total_weight
-    if (
-        checks_size
-        and spec.family.parameters
-        and count < 2 * sum(len(each.priors) for each in linear[0].parameters)
-    ):
-        raise Declined("with so few rows for each coefficient, the mode is far from typical")
+    predictors = []
+    for model in models:
+        name, count = model.name, rows.own[model.name].count
+        linear = [
+            Linear.of(model, [term.linearised(rows.terms[term]) for term in each.terms], count)
+            for each in model.predictors
+        ]
+        needed = FEWEST_ROWS_PER_COEFFICIENT * sum(
+            len(each.priors) for each in linear[0].parameters
+        )
+        if checks_size and model.family.parameters and rows.own[name].total_weight < needed:
+            raise Declined("with so few rows for each coefficient, the mode is far from typical")
+        predictors += [
+            Linear(each.parameters, rows.padded(name, each.matrix), rows.padded(name, each.offset))
+            for each in linear
+        ]
+    constants = [
+        c for model in models for c in model.constants.values() if isinstance(c, Parameter)
+    ]
     return Problem(
-        linear,
-        effects_of(spec, rows),
-        [value for value in spec.constants.values() if isinstance(value, Parameter)],
+        predictors,
+        effects_of(models, rows),
+        [*dict.fromkeys(constants), *observations.parameters],
         log_density,
-        rows.values.get("weights", 1.0),
-        spec.family.is_smooth,
+        rows.own[models[0].name].values.get("weights", 1.0),
+        all(model.family.is_smooth for model in models),
+    )
+
+
+def problem_of(spec: ModelSpec, rows: JointRows, checks_size: bool = True) -> Problem:
+    return stacked(
+        [observed_problem(spec, each, rows, checks_size) for each in spec.observed_together]
+    )
+
+
+def stacked(problems: Sequence[Problem]) -> Problem:
+    """One problem, with the rows of each below those of the one before."""
+    if len(problems) == 1:
+        return problems[0]
+    ends = np.cumsum([0, *(each.count for each in problems)])
+    firsts = np.cumsum([0, *(len(each.predictors) for each in problems)])
+
+    def placed(number: int, values: Array) -> Array:
+        result = np.zeros((ends[-1], *values.shape[1:]), values.dtype)
+        result[ends[number] : ends[number + 1]] = values
+        return result
+
+    def log_density(part: slice, etas: Sequence[Array], values: Draws) -> Array:
+        start, stop, _ = part.indices(ends[-1])
+        results = []
+        for number, problem in enumerate(problems):
+            low, high = np.clip([start, stop], ends[number], ends[number + 1])
+            own = [
+                eta[low - start : high - start] for eta in etas[firsts[number] : firsts[number + 1]]
+            ]
+            if low < high:
+                results.append(
+                    problem.log_density(slice(low - ends[number], high - ends[number]), own, values)
+                )
+        return np.concatenate(results)
+
+    effects: dict[GroupBlock, Effects] = {}
+    for number, problem in enumerate(problems):
+        for each in problem.effects:
+            arrays = [placed(number, part) for part in (each.index, each.shares, each.columns)]
+            numbers = [p if p == UNUSED else p + firsts[number] for p in each.predictors]
+            if earlier := effects.get(each.block):
+                before = earlier.index, earlier.shares, earlier.columns
+                arrays = [a + b for a, b in zip(arrays, before, strict=True)]
+                numbers = list(map(max, numbers, earlier.predictors))
+            effects[each.block] = Effects(each.block, arrays[0], arrays[1], arrays[2], numbers)
+    return Problem(
+        [
+            Linear(each.parameters, placed(number, each.matrix), placed(number, each.offset))
+            for number, problem in enumerate(problems)
+            for each in problem.predictors
+        ],
+        by_size(list(effects.values())),
+        [constant for problem in problems for constant in problem.constants],
+        log_density,
+        np.concatenate([np.broadcast_to(each.weights, each.count) for each in problems]),
+        all(each.is_smooth for each in problems),
     )

@@ -10,7 +10,7 @@ from formulastan.approximation.base import Declined, Mode
 from formulastan.approximation.conditioning import conditioning_of
 from formulastan.approximation.coordinates import Coordinates
 from formulastan.approximation.derivatives import RowDerivatives, log_densities
-from formulastan.approximation.linear import Problem
+from formulastan.approximation.linear import UNUSED, Problem
 from formulastan.approximation.normal import Approximation
 from formulastan.approximation.precision import Precision, dense, level_positions
 from formulastan.approximation.spreads import Spread
@@ -18,6 +18,7 @@ from formulastan.approximation.starts import Start
 from formulastan.arrays import Array
 
 MOST_ITERATIONS = 60
+SAMPLED_ROWS = 1000
 MOST_DENSE = 5000  # coordinates, and effects outside the largest block
 MOST_PENALIZED = 250
 PENALTY_UPDATES = 8
@@ -51,7 +52,7 @@ class Newton:
         self.matrices += [np.ones((problem.count, 1))] * len(self.own)
         self.sparse_matrices = {
             number: sparse.hstack([each.matrix(number) for each in self.effects], format="csr")
-            for number in {number for each in self.effects for number in each.predictors}
+            for number in {n for each in self.effects for n in each.predictors} - {UNUSED}
         }
         self.transposes = {number: Z.T for number, Z in self.sparse_matrices.items()}
         blocks = [each.block for each in self.effects]
@@ -161,7 +162,10 @@ class Newton:
 
     def first_step(self, number: int) -> float:
         steps = self.coordinates.steps[self.positions[number]]
-        sizes = np.abs(self.matrices[number][:1000]).mean(axis=0) * steps
+        sizes = (
+            np.abs(self.matrices[number][:: 1 + self.problem.count // SAMPLED_ROWS]).mean(axis=0)
+            * steps
+        )
         return 0.01 * (float(sizes.max(initial=0)) or 1.0)
 
     def blocks(self, points: Array) -> list[Array]:
@@ -244,7 +248,7 @@ class Newton:
         for a, b in np.ndindex(width, width):
             weights = rows.curvature[last.predictors[a], last.predictors[b]]
             products = weights * last.columns[:, a] * last.columns[:, b]
-            by_level[:, a, b] = np.bincount(last.index, products, levels)
+            by_level[:, a, b] = last.summed_by_level(products)
         rest, coupling = np.zeros((self.rest, self.rest)), against[self.rest :]
         rest[:, :size] = against[: self.rest]
         rest[:size] = against[: self.rest].T
@@ -270,9 +274,9 @@ class Newton:
             self.spreads = new
             last = self.effects[-1]
             self.blur = np.zeros((len(self.problem.predictors), self.problem.count))
-            for number in set(last.predictors):
+            for number in set(last.predictors) - {UNUSED}:
                 own = last.columns * np.equal(last.predictors, number)
-                self.blur[number] = np.sqrt(precision.row_variances(last.index, own))
+                self.blur[number] = np.sqrt(precision.row_variances(last.level, own))
         return is_settled
 
 

@@ -1,15 +1,18 @@
 """Further places to search for a mode from, in the models whose posterior can have several."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from formulastan.approximation.base import Mode
-from formulastan.approximation.linear import problem_of
+from formulastan.approximation.linear import Linear, Problem, problem_of
 from formulastan.arrays import Array
+from formulastan.observations.rows import JointRows, Rows
 from formulastan.parameters import Parameter
-from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.groups.block import GroupBlock
 from formulastan.terms.intercept import Intercept
 
@@ -31,16 +34,13 @@ class Start:
     follows_data: bool = False  # whether to go first to where the data alone would lead
 
 
-def further_starts(spec: ModelSpec, rows: Rows) -> Iterator[Start]:
-    rng = np.random.default_rng(0)
-    if spec.nonlinear or spec.family.is_circular or spec.family.has_heavy_tails:
-        few = rows.take(np.sort(rng.permutation(rows.count)[:MOST_ROWS]))
-        starts = (
-            trimmed_starts
-            if spec.family.has_heavy_tails and not spec.nonlinear
-            else scattered_starts
-        )
-        yield from starts(spec, few, rng)
+def further_starts(spec: ModelSpec, rows: JointRows) -> Iterator[Start]:
+    """Those of several responses are tried alone, and together in the order of their promise."""
+    by_response = [list(own_starts(spec.alone(m), rows.only([m.name]))) for m in spec.responses]
+    by_response = [starts for starts in by_response if starts]
+    yield from itertools.chain(*by_response)
+    for starts in zip(*by_response, strict=False) if len(by_response) > 1 else ():
+        yield Start({key: value for start in starts for key, value in start.values.items()})
     given = (
         p for each in spec.sampled if each.constraint.is_free.any() for p in each.priors if p.key
     )
@@ -52,12 +52,24 @@ def further_starts(spec: ModelSpec, rows: Rows) -> Iterator[Start]:
             yield Start(spreads={block: sd})
 
 
-def trimmed_starts(spec: ModelSpec, rows: Rows, rng: np.random.Generator) -> Iterator[Start]:
+def own_starts(spec: ModelSpec, rows: JointRows) -> Iterator[Start]:
+    (model,), rng = spec.responses, np.random.default_rng(0)
+    if model.nonlinear or model.family.is_circular or model.family.has_heavy_tails:
+        few = rows.take(np.sort(rng.permutation(rows.count)[:MOST_ROWS]))
+        problem = problem_of(spec, few, checks_size=False)
+        if model.family.has_heavy_tails and not model.nonlinear:
+            yield from trimmed_starts(model, problem.predictors[0], few.own[model.name], rng)
+        else:
+            yield from scattered_starts(model, problem, rng)
+
+
+def trimmed_starts(
+    model: ResponseModel, linear: Linear, rows: Rows, rng: np.random.Generator
+) -> Iterator[Start]:
     """The planes that fit half of the rows best (Rousseeuw and Van Driessen 2006)."""
-    linear = problem_of(spec, rows, checks_size=False).predictors[0]
     plain = [parameter for parameter in linear.parameters if parameter.priors]
     owners = [each for each in linear.parameters for _ in range(each.count)]
-    y = spec.family.link.forward(spec.family.working_response(rows.values)) - linear.offset
+    y = model.family.link.forward(model.family.working_response(rows.values)) - linear.offset
     is_usable = np.isfinite(y)
     x, y = linear.matrix[is_usable][:, [each in plain for each in owners]], y[is_usable]
     count, width = x.shape
@@ -82,29 +94,30 @@ def trimmed_starts(spec: ModelSpec, rows: Rows, rng: np.random.Generator) -> Ite
             seen.append(fitted[best])
             ends = np.cumsum([parameter.count for parameter in plain])[:-1]
             slopes = np.split(np.linalg.lstsq(x, fitted[best])[0], ends)
-            yield Start(dict(zip(plain, slopes, strict=True)) | tails_at(spec, scales[best]))
+            yield Start(dict(zip(plain, slopes, strict=True)) | tails_at(model, scales[best]))
 
 
-def tails_at(spec: ModelSpec, sigma: float) -> Mode:
+def tails_at(model: ResponseModel, sigma: float) -> Mode:
     """Narrow, and with tails heavy enough to leave out the rows that lie far off."""
     found = {}
     for name, value in {"sigma": sigma, "nu": 2.0}.items():
-        if isinstance(constant := spec.constants.get(name), Parameter):
+        if isinstance(constant := model.constants.get(name), Parameter):
             found[constant] = np.array([value])
-        for predictor in spec.predictors:
+        for predictor in model.predictors:
             if predictor.target == name and (intercept := predictor.first(Intercept)):
                 found[intercept.value] = np.array([predictor.link.forward(value)])
     return found
 
 
-def scattered_starts(spec: ModelSpec, rows: Rows, rng: np.random.Generator) -> Iterator[Start]:
+def scattered_starts(
+    model: ResponseModel, problem: Problem, rng: np.random.Generator
+) -> Iterator[Start]:
     """Of many draws of the coefficients from their priors, those that fit best."""
-    problem = problem_of(spec, rows, checks_size=False)
     own = [
-        p.target for p in spec.predictors if p.target in {e.name for e in spec.family.parameters}
+        p.target for p in model.predictors if p.target in {e.name for e in model.family.parameters}
     ]
     points, etas, log_prior = {}, [], np.zeros(SCATTERED_POINTS)
-    for predictor, linear in zip(spec.predictors, problem.predictors, strict=True):
+    for predictor, linear in zip(model.predictors, problem.predictors, strict=True):
         for parameter in linear.parameters:
             values = np.tile(parameter.start[:, None], SCATTERED_POINTS)
             for position, prior in enumerate(parameter.priors * (predictor.target not in own)):

@@ -39,8 +39,11 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("formula", metavar="FORMULA")
     add_data_options(parser)
-    parser.add_argument("--family", metavar="F")
-    parser.add_argument("--link")
+    parser.add_argument("--family", action="append", default=[], metavar="[RESPONSE=]FAMILY")
+    parser.add_argument("--link", action="append", default=[], metavar="[NAME=]LINK")
+    parser.add_argument(
+        "--rescor", action=argparse.BooleanOptionalAction, help="correlate the responses' residuals"
+    )
     parser.add_argument("--prior", action="append", default=[], metavar="KEY=DIST")
     parser.add_argument(
         "--contrasts", action="append", default=[], metavar="[FACTOR=]CODING", help="such as sum"
@@ -55,6 +58,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def add_estimate_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="COLUMN", help="of the rows in an average")
     parser.add_argument("--parameter", help="such as sigma, in place of the response")
+    parser.add_argument("--response", help="one of several")
     parser.add_argument("--prob", type=float, default=0.95)
 
 
@@ -100,6 +104,7 @@ def argument_parser() -> argparse.ArgumentParser:
     add_data_options(predict)
     predict.add_argument("--kind", choices=KINDS, help="by default response, or with --by mean")
     predict.add_argument("--by", nargs="*", metavar="COLUMN", help="average the rows within these")
+    predict.add_argument("--given", nargs="+", default=[], metavar="RESPONSE", help="condition on")
     add_estimate_options(predict)
     predict.add_argument("--groups", choices=list(GROUPS), default="own")
     predict.add_argument("--seed", type=int, metavar="N")
@@ -111,6 +116,7 @@ def argument_parser() -> argparse.ArgumentParser:
     compare.add_argument("files", metavar="FILE", nargs="+")
     compare.add_argument("--method", choices=["loo", "kfold"], default="loo")
     compare.add_argument("--by", metavar="COLUMN", help="leave out whole groups")
+    compare.add_argument("--response", help="one of several, to leave out alone")
     compare.add_argument("--k", type=int, metavar="N", help="the folds of kfold")
     compare.add_argument("--refit", action="store_true", help="refit where loo is unreliable")
     compare.add_argument("--csv", action="store_true", help="write CSV, unrounded")
@@ -131,12 +137,12 @@ def argument_parser() -> argparse.ArgumentParser:
 
 def as_flags(message: str) -> str:
     """The library's advice, as one would follow it on the command line."""
-    message = re.sub(r'fs\.fit\(.*, data, (family="\w+")\)', r"\1", message)
+    message = re.sub(r'family=\{"(.+)": "(\w+)"\}', r"--family \1=\2", message)
     message = re.sub(
-        r'\b(family|engine|algorithm|link|groups|kind|compare|scale|over)="(\w+)"',
+        r'\b(family|engine|algorithm|link|response|groups|kind|compare|scale|over)="(\w+)"',
         r"--\1 \2",
         message,
     )
-    message = message.replace("refit=True", "--refit")
+    message = message.replace("refit=True", "--refit").replace("rescor=False", "--no-rescor")
     message = message.replace("dropna=True", "--dropna").replace("groups=False", "--groups none")
     return message.replace("(index ", "(row ")

@@ -4,6 +4,7 @@ import argparse
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import formulastan
 from formulastan.cli.tables import check_levels, read_table
@@ -41,11 +42,14 @@ def assignments(flag: str, texts: list[str], example: str) -> dict[str, str]:
     return found
 
 
+def one_or_each(flag: str, texts: list[str], example: str) -> Any:
+    if len(texts) == 1 and "=" not in texts[0].partition("(")[0]:
+        return texts[0]
+    return assignments(flag, texts, f"{example}, or given once") or None
+
+
 def model_of(options: argparse.Namespace) -> formulastan.Model:
     priors = assignments("--prior", options.prior, 'KEY=DIST, as in "b=normal(0, 1)"')
-    contrasts = options.contrasts[0] if len(options.contrasts) == 1 else None
-    if options.contrasts and (contrasts is None or "=" in contrasts):
-        contrasts = assignments("--contrasts", options.contrasts, "FACTOR=CODING, or given once")
     names = names_in(options.formula)
     data = read_table(
         options.data,
@@ -60,12 +64,13 @@ def model_of(options: argparse.Namespace) -> formulastan.Model:
     return formulastan.Model(
         options.formula,
         data,
-        options.family,
-        link=options.link,
+        one_or_each("--family", options.family, "RESPONSE=FAMILY"),
+        link=one_or_each("--link", options.link, "NAME=LINK"),
         priors=priors,
         reference=options.reference,
         dropna=options.dropna,
-        contrasts=contrasts,
+        contrasts=one_or_each("--contrasts", options.contrasts, "FACTOR=CODING"),
+        rescor=options.rescor,
     )
 
 

@@ -3,7 +3,6 @@
 import re
 from typing import Any, TextIO
 
-import numpy as np
 import pandas as pd
 
 
@@ -13,15 +12,17 @@ def as_text(value: Any) -> Any:
     return f"'{value}" if is_risky else value
 
 
-def write_csv(inputs: pd.DataFrame, results: pd.DataFrame, file: TextIO) -> None:
-    """Each input row, then its results. These may have a row for each category."""
-    repeats = len(results) // max(1, len(inputs))
-    if repeats > 1:
-        results = results.reset_index(level=-1)
-    inputs = inputs.rename(columns={name: f"`{name}`" for name in results})
-    parts = [inputs.iloc[np.repeat(np.arange(len(inputs)), repeats)], results]
-    table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
-    write_table(table, file)
+def write_csv(inputs: pd.DataFrame | None, results: pd.DataFrame, file: TextIO) -> None:
+    """Each result after its keys, such as its response, and after the input row that it is for."""
+    keys = results.index.to_frame(index=False)
+    parts = [keys[[name for name in results.index.names if name is not None]], results]
+    if inputs is not None:
+        is_stacked = results.index.names[0] == "response" != inputs.index.name
+        rows = inputs.index.get_indexer(results.index.get_level_values(int(is_stacked)))
+        own = [name for name in ("response", "category") if name in results.index.names]
+        clashes = {name: f"`{name}`" for name in (*own, *results)}
+        parts[:1] = [inputs.iloc[rows].rename(columns=clashes), keys[own]]
+    write_table(pd.concat([part.reset_index(drop=True) for part in parts], axis=1), file)
 
 
 def write_table(table: pd.DataFrame, file: TextIO) -> None:

@@ -11,8 +11,8 @@ import formulastan
 from formulastan.cli.cells import ColumnReader
 from formulastan.cli.output import write_csv, write_table
 from formulastan.cli.tables import read_table
+from formulastan.design.columns import type_name
 from formulastan.errors import OptionError, suggestion
-from formulastan.posterior.grids import Grids
 from formulastan.report.text import readable
 
 GROUPS: dict[str, bool | str] = {"own": True, "none": False, "average": "average"}
@@ -26,10 +26,15 @@ def loaded(path: str) -> formulastan.Fit:
     return fit
 
 
+def training_columns(fit: formulastan.Fit) -> dict[str, pd.Series]:
+    frames = (model.table.frame for model in fit.model._spec.responses)
+    return {str(name): column for frame in frames for name, column in frame.items()}
+
+
 def rows_for(
     fit: formulastan.Fit, path: str, names: list[str], options: argparse.Namespace, ids: list[str]
 ) -> pd.DataFrame:
-    training = fit.model._spec.table.frame
+    training = training_columns(fit)
     ids = [name for name in ids if name not in training]
     names = list(dict.fromkeys([*names, *ids, *filter(None, [options.weights])]))
     return read_table(path, names, options.decimal, options.encoding, options.sheet, training, ids)
@@ -37,18 +42,18 @@ def rows_for(
 
 def run_predict(options: argparse.Namespace) -> None:
     fit, groups = loaded(options.file), GROUPS[options.groups]
-    names = fit.model._spec.columns(observed=False, groups=groups)
+    spec, is_averaged = fit.model._spec, options.by is not None or options.weights is not None
+    models = [spec.response_named(options.response)] if options.response else spec.responses
+    names = list(dict.fromkeys(n for model in models for n in model.columns(False, groups)))
+    for other in map(spec.response_named, options.given):
+        names += [name for name in other.columns(True, groups) if name not in names]
     data = rows_for(fit, options.data, names, options, options.by or [])
-    given = {
-        name: getattr(options, name) for name in ("prob", "seed", "parameter", "by", "weights")
-    }
-    table = fit.predict(data, options.kind, groups=groups, **given)
-    if options.by is None and options.weights is None:
-        write_csv(data[names], table, sys.stdout)
-    else:
+    flags = ("prob", "seed", "parameter", "by", "weights", "response")
+    chosen = {name: getattr(options, name) for name in flags}
+    table = fit.predict(data, options.kind, groups=groups, given=options.given or False, **chosen)
+    if is_averaged:
         print(table.attrs["estimand"], file=sys.stderr)
-        keys = table.index.to_frame(index=False)[[n for n in table.index.names if n is not None]]
-        write_csv(keys, table, sys.stdout)
+    write_csv(None if is_averaged else data[names], table, sys.stdout)
 
 
 def chosen_values(fit: formulastan.Fit, texts: list[str]) -> dict[str, Any]:
@@ -62,12 +67,16 @@ def chosen_values(fit: formulastan.Fit, texts: list[str]) -> dict[str, Any]:
         if values and name not in spec.table.frame:
             known = spec.columns(observed=False)
             raise OptionError(f"{name!r} is no predictor of the model. {suggestion(name, known)}")
-        if values and not Grids(spec).is_factor(name) and any("," in each for each in values):
+        if (
+            values
+            and type_name(training_columns(fit)[name]) == "numbers"
+            and any("," in each for each in values)
+        ):
             raise OptionError(f"Give each value apart, with a decimal point: {name}=1 {name}=2.5.")
         cells = pd.DataFrame({name: values}, dtype=object)
         reader = ColumnReader(cells, ".", ",")
         chosen[name] = (
-            list(reader.read(cells[name], spec.table.frame[name], False)) if values else None
+            list(reader.read(cells[name], training_columns(fit)[name], False)) if values else None
         )
     return chosen
 
@@ -80,7 +89,7 @@ def run_effects(options: argparse.Namespace) -> None:
     over = options.over
     if over not in (None, "balanced", "fitted"):
         over = rows_for(fit, over, fit.model._spec.columns(observed=False), options, list(by))
-    names = ("weights", "pairs", "compare", "scale", "parameter", "prob")
+    names = ("weights", "pairs", "compare", "scale", "parameter", "prob", "response")
     given = {name: getattr(options, name) for name in names}
     groups = GROUPS.get(options.groups)
     table = fit.effects(variables, options.kind, at=at, by=by, groups=groups, over=over, **given)
@@ -91,7 +100,9 @@ def run_compare(options: argparse.Namespace) -> None:
     if len(set(options.files)) < 2:
         raise OptionError("Name at least two different saved fits.")
     fits = {path: loaded(path) for path in options.files}
-    given = {"by": options.by} | ({} if options.k is None else {"k": options.k})
+    given = {"by": options.by, "response": options.response} | (
+        {} if options.k is None else {"k": options.k}
+    )
     given |= {"refit": True} if options.refit else {}
     table = formulastan.compare(fits, options.method, **given)
     show(table.rename_axis("fit").reset_index(), options.csv)

@@ -5,7 +5,7 @@ import csv
 import io
 import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from operator import and_
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-    training: pd.DataFrame | None = None,
+    training: Mapping[str, pd.Series] | None = None,
     ids: Collection[str] = (),
 ) -> pd.DataFrame:
     """`names` are the columns to convert, with "." for all. The index is the row in the file.

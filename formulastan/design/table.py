@@ -37,6 +37,25 @@ class Table:
             raise DataError(f"The data have no {rows}. A model needs at least one.")
         return cls(used, learned)
 
+    @classmethod
+    def with_gaps(cls, frame: pd.DataFrame, learned: dict[str, Any]) -> "Table":
+        """For responses with rows of their own. Its columns are read through `complete_in`."""
+        columns = {
+            name: gapped(selected(frame, [name], None)[name], frame[name].notna().to_numpy())
+            for name in frame
+        }
+        return cls(pd.DataFrame(columns).set_axis(frame.index), learned)
+
+    def complete_in(self, names: Iterable[str]) -> "Table":
+        """The rows that have all of these that are columns."""
+        wanted = tuple(name for name in names if name in self.frame)
+        if not self.once(Table, lambda: self.frame.isna().any(axis=None)):
+            return self
+        table: Table = self.once(
+            wanted, lambda: Table(selected(self.frame, wanted, None), self.learned)
+        )
+        return table
+
     def for_new(self, data: Any, names: Collection[str], only_groups: Collection[str]) -> "Table":
         frame = as_frame(data)
         for name in names:
@@ -93,6 +112,15 @@ class Table:
             raise DataError(
                 f"{problem} in {counted(len(rows), 'row')} (index {shown}){example}. {advice}"
             )
+
+
+def gapped(values: pd.Series, is_present: Array) -> pd.Series:
+    """The values in their places. Whole numbers and booleans keep their type beside the gaps."""
+    values = values.set_axis(np.flatnonzero(is_present))
+    if is_present.all():
+        return values
+    nullable = values.convert_dtypes() if values.dtype.kind in "biu" else values
+    return nullable.reindex(range(len(is_present)))
 
 
 def check_present(frame: pd.DataFrame, name: str, wanted: Collection[str], advice: str) -> None:

@@ -1,5 +1,6 @@
 """Finds the family that the user names, or the one that the response calls for."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ def family_named(name: object) -> type[Family]:
     raise OptionError(f"family={name!r} is not known. {suggestion(name, sorted(FAMILIES), 50)}")
 
 
-def family_for(response: Any, name: str, has_trials: bool, formula: str) -> type[Family]:
+def family_for(response: Any, name: str, has_trials: bool, key: str) -> type[Family]:
+    """`key` is the response's name among several."""
     if has_trials:
         return FAMILIES["binomial"]
     if isinstance(response, pd.Categorical):
@@ -58,7 +60,7 @@ def family_for(response: Any, name: str, has_trials: bool, formula: str) -> type
             "gaussian": "measurements",
         }
         calls = "".join(
-            f'\n    fs.fit({formula!r}, data, family="{family}")  # {meaning}'
+            f"\n    family={json.dumps({key: family} if key else family)}  # {meaning}"
             for family, meaning in meanings.items()
         )
         raise DataError(

@@ -15,19 +15,13 @@ from formulastan.engines.run import on_workers
 from formulastan.errors import FormulaStanWarning, OptionError, listing
 from formulastan.fitting.sampling import Run, sample
 from formulastan.fitting.settings import Settings
-from formulastan.posterior.accuracy import log_scores
 from formulastan.posterior.draws import Posterior
+from formulastan.posterior.joint import log_scores
 from formulastan.posterior.labelled import row_coordinate
-from formulastan.posterior.loo import check_independent_rows, elpd_result
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.loo import check_independent_rows, elpd_result, rest_of
 from formulastan.posterior.psis import log_mean_exp
 from formulastan.posterior.units import Units, labels_by
 from formulastan.spec.model_spec import ModelSpec
-
-
-def units_by(spec: ModelSpec, by: Any) -> Array:
-    check_independent_rows(spec)
-    return np.arange(len(spec.table)) if by is None else pd.factorize(labels_by(spec, by))[0]
 
 
 def folds_of(units: Array, k: Any, by: Any, seed: int) -> Array:
@@ -38,20 +32,30 @@ def folds_of(units: Array, k: Any, by: Any, seed: int) -> Array:
     return np.asarray((np.random.default_rng(seed).permutation(count) % k)[units])
 
 
-def fit_without(spec: ModelSpec, is_held_out: Array, settings: Settings) -> Run:
-    """A group with no rows left keeps its effect, which is then a draw from the population."""
-    return sample(spec, spec.rows.take(np.flatnonzero(~is_held_out)), settings)
+def fit_without(spec: ModelSpec, response: str, is_held_out: Array, settings: Settings) -> Run:
+    """Without that response in those rows, or if none is named, without all that they have.
+
+    A group with no rows left keeps its effect, which is then a draw from the population.
+    """
+    run = sample(spec, spec.rows.hiding(is_held_out, [response] if response else None), settings)
+    return replace(run, posterior=run.posterior.about(response))
 
 
-def score_fold(spec: ModelSpec, is_held_out: Array, settings: Settings) -> tuple[Array, bool]:
-    run = fit_without(spec, is_held_out, settings)
-    held_out = Forecast(run.posterior, spec.rows.take(np.flatnonzero(is_held_out)), True, 0)
-    return log_scores(held_out), run.diagnostics.ok
+def score_fold(
+    spec: ModelSpec, response: str, is_held_out: Array, settings: Settings
+) -> tuple[Array, bool]:
+    run = fit_without(spec, response, is_held_out, settings)
+    return log_scores(
+        run.posterior, spec.rows.take(np.flatnonzero(is_held_out))
+    ), run.diagnostics.ok
 
 
-def score_unit(spec: ModelSpec, codes: Array, unit: int, settings: Settings) -> tuple[Array, bool]:
-    run = fit_without(spec, codes == unit, settings)
-    ((_, score),) = Units.of(spec, codes).map(run.posterior, log_mean_exp, np.array([unit]))
+def score_unit(
+    spec: ModelSpec, response: str, codes: Array, unit: int, settings: Settings
+) -> tuple[Array, bool]:
+    run = fit_without(spec, response, codes == unit, settings)
+    given = rest_of(run.posterior, slice(None))
+    ((_, score),) = Units.of(spec, codes).map(run.posterior, log_mean_exp, np.array([unit]), given)
     return score, run.diagnostics.ok
 
 
@@ -67,27 +71,28 @@ def refits(
 
 
 def refitted(
-    spec: ModelSpec, settings: Settings, units: Units, chosen: Array
+    posterior: Posterior, settings: Settings, units: Units, chosen: Array
 ) -> tuple[Array, bool]:
-    tasks = [(spec, units.codes, unit) for unit in chosen]
+    tasks = [(posterior.spec, posterior.response, units.codes, unit) for unit in chosen]
     scores, are_sound = zip(*refits(score_unit, tasks, settings), strict=True)
     return np.concatenate(scores), all(are_sound)
 
 
 def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) -> Any:
-    spec = posterior.spec
-    units = units_by(spec, by)
-    folds = folds_of(units, k, by, seed)
-    tasks = [(spec, folds == fold) for fold in range(k)]
+    spec, scored = posterior.spec, posterior.numbers
+    check_independent_rows(spec)
+    units = np.arange(len(spec.table)) if by is None else pd.factorize(labels_by(posterior, by))[0]
+    folds = np.full(len(units), -1)
+    folds[scored] = folds_of(pd.factorize(units[scored])[0], k, by, seed)
+    tasks = [(spec, posterior.response, folds == fold) for fold in range(k)]
     elpd, troubled = np.empty(len(folds)), []
     for fold, (scores, is_sound) in enumerate(refits(score_fold, tasks, settings)):
         elpd[folds == fold] = scores
         troubled += [] if is_sound else [fold + 1]
-    in_sample = log_scores(Forecast.of(posterior, None, observed=True))
-    rows = {"row": row_coordinate(spec.table.frame.index)}
-    result = elpd_result(posterior, elpd, in_sample, units, rows, k)
+    rows = {"row": row_coordinate(spec.table.frame.index[scored])}
+    result = elpd_result(posterior, elpd[scored], log_scores(posterior, spec.rows), units, rows, k)
     result.warning = bool(troubled)
-    result.elpd_i = result.elpd_i.assign_coords(fold=("row", folds + 1))
+    result.elpd_i = result.elpd_i.assign_coords(fold=("row", folds[scored] + 1))
     if troubled:
         warnings.warn(
             f"The sampling was unsound in fold {listing(troubled)}. "

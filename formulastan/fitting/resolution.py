@@ -7,12 +7,13 @@ import numpy as np
 
 from formulastan.approximation.base import Declined
 from formulastan.approximation.evidence import Evidence, told_by_data
-from formulastan.approximation.linear import problem_of, without_opaque_parts
+from formulastan.approximation.linear import problem_of
 from formulastan.approximation.modes import approximate
 from formulastan.cores import single_threaded_blas
 from formulastan.posterior.misfit import misfits
-from formulastan.spec.build import Options, build_spec
+from formulastan.spec.build import build_spec
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.options import Options
 from formulastan.terms.curves.gp import GaussianProcess
 from formulastan.terms.penalized import REFINEMENTS, Curve
 
@@ -26,7 +27,7 @@ def resolved_spec(
     refinements: dict[str, int] = {}
     while True:
         spec = build_spec(formula, data, options, {REFINEMENTS: dict(refinements)}, not_kept)
-        if not (coarse := too_coarse(spec)):
+        if not (coarse := {key for each in spec.responses for key in too_coarse(spec.alone(each))}):
             return spec
         refinements |= {key: refinements.get(key, 0) + 1 for key in coarse}
 
@@ -36,14 +37,15 @@ def resolved_spec(
 def too_coarse(spec: ModelSpec) -> set[str]:
     if not any(isinstance(term, Curve) and term.resolution.can_be_refined for term in spec.terms):
         return set()
-    simple = without_opaque_parts(spec)
     try:
-        mode, _ = approximate(problem_of(simple, spec.rows))
+        mode, _ = approximate(problem_of(spec, spec.rows))
     except Declined:  # then the same test after the fit has the last word
         return set()
     constants = {parameter: values[:, None] for parameter, values in mode.place.items()}
-    coarse = [curve for curve, p in misfits(simple, mode.etas, constants) if p < SUGGESTIVE]
-    for term in simple.terms:
+    coarse = [
+        curve for curve, p in misfits(spec.responses[0], mode.etas, constants) if p < SUGGESTIVE
+    ]
+    for term in spec.terms:
         if isinstance(term, GaussianProcess) and term not in coarse:
             information, _, pull = told_by_data(term, mode)
             lengths = Evidence.modes_of(term, information, pull)[0].place

@@ -18,9 +18,10 @@ from formulastan.engines.run import named_engine, run
 from formulastan.errors import EngineError
 from formulastan.fitting.regions import settled_regions
 from formulastan.fitting.settings import Settings
+from formulastan.observations.rows import JointRows
 from formulastan.posterior.diagnostics import Diagnostics, diagnose
 from formulastan.posterior.draws import Posterior
-from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.spec.model_spec import ModelSpec
 from formulastan.stan.forms.choose import fast_plan
 from formulastan.stan.forms.starts import begun_at_mode
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE
@@ -44,7 +45,7 @@ class Run:
 
 
 @single_threaded_blas()
-def plan_for(spec: ModelSpec, rows: Rows, settings: Settings, may_whiten: bool = True) -> Plan:
+def plan_for(spec: ModelSpec, rows: JointRows, settings: Settings, may_whiten: bool = True) -> Plan:
     if not settings.optimize:
         return begun_at_mode(Plan.textbook(spec, rows))
     cores = settings.usable_cores
@@ -60,7 +61,7 @@ def first_sampler(plan: Plan, settings: Settings) -> Sampler:
         usual = Sampler(settings.draws, 1000, 0.9 if has_groups else 0.8, 10)
     elif plan.is_curved:
         usual = Sampler(settings.draws, 400, 0.9, 10, windows=(50, 50, 75))
-    elif has_groups or plan.spec.nonlinear:
+    elif has_groups or any(model.nonlinear for model in plan.spec.responses):
         usual = Sampler(settings.draws, 250, 0.8, 10, windows=(25, 50, 75))
     else:
         usual = Sampler(settings.draws, 150, 0.8, 10, adapts_metric=False)
@@ -75,7 +76,7 @@ def careful_sampler(first: Sampler) -> Sampler:
     return Sampler(first.draws, max(1000, 2 * first.warmup), 0.99, 12)
 
 
-def sample(spec: ModelSpec, rows: Rows, settings: Settings) -> Run:
+def sample(spec: ModelSpec, rows: JointRows, settings: Settings) -> Run:
     check_size(spec, settings)
     settings = settings.decided()
     plan = plan_for(spec, rows, settings)

@@ -2,7 +2,6 @@
 
 from formulastan.formula.nodes import Call, Node
 
-ONE_RESPONSE = "A model has one response. Fit one for each."
 NO_IMPUTATION = "Missing values are not imputed. Pass dropna=True, or fit each imputed data set."
 ONLY_AR = "The only correlation of residuals is ar(time, g), of the first order."
 NOT_SPATIAL = "For areas, use (1 | gr(area, cov = A)); for coordinates, gp(x, z)."
@@ -16,8 +15,8 @@ INSTEAD = {
     ),
     "strata": 'Let the shape differ between strata, as in "time | cens(c) ~ x + f; shape ~ f".',
     **dict.fromkeys(["frailty", "cluster", "Error"], BY_GROUP),
-    **dict.fromkeys(["mvbind", "mvbf", "set_rescor"], ONE_RESPONSE),
-    **dict.fromkeys(["bf", "brmsformula", "lf", "nlf"], JOINED),
+    "set_rescor": "Pass rescor=True or rescor=False.",
+    **dict.fromkeys(["bf", "mvbf", "brmsformula", "lf", "nlf"], JOINED),
     "mi": NO_IMPUTATION,
     **dict.fromkeys("arma ma cosy unstr fcor ar1 corAR1 corARMA corCompSymm".split(), ONLY_AR),
     **dict.fromkeys(["car", "sar"], NOT_SPATIAL),
@@ -29,7 +28,7 @@ INSTEAD = {
     "diag": "For independent group effects, write (x || g).",
     "mmc": "Each membership shares the row's own predictors, as in (x | mm(g1, g2)).",
     "rate": "For an exposure, add offset(log(exposure)) on the right side.",
-    "subset": "Select the rows beforehand, as in data[data.keep].",
+    "subset": "Select the rows beforehand. Of several responses, make one NaN where it has none.",
     **dict.fromkeys(["thres", "cat"], "Name the categories as ordered(y, levels = c(1, 2, 3))."),
     **dict.fromkeys(["p", "prop", "proportion"], "Write successes | trials(n) on the left side."),
     "censored": "Write y | cens(kind) on the left side.",

@@ -8,40 +8,46 @@ time is continuous: a step is the median gap, and the correlation is positive.
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from formulastan import limits
 from formulastan.arrays import Array, Encoded
 from formulastan.constraints import Real
 from formulastan.design.evaluate import constant
 from formulastan.design.grouping import Grouping
 from formulastan.design.table import Table
 from formulastan.design.time_steps import TimeStep
-from formulastan.formula.algebra import Expansion, expand
+from formulastan.families.base import Theta
+from formulastan.families.likelihood import along_rows
+from formulastan.formula.algebra import expand
 from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
+from formulastan.observations.base import Observations, Sampler, structure_kind
+from formulastan.observations.rows import Rows
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.prior import Prior
-from formulastan.terms.base import Component, Context, Term, term_kind
-from formulastan.terms.predictor import calls_of
+from formulastan.terms.base import Context
+
+if TYPE_CHECKING:
+    from formulastan.spec.response_model import ResponseModel
 
 TIME_STEP = "time step"  # its key among what is learned
-NEEDS = (
-    "ar() belongs once in the main formula of a gaussian model with an identity link, a constant "
-    "sigma and no response terms."
-)
+NOISE_STREAM = 2**33
 
 
 @dataclass(frozen=True, eq=False)
-class Autoregression(Component):
+class Autoregression(Observations):
     call: Call
     time: Node
     step: TimeStep
     series: Grouping | None
     ar: Parameter
     fitted: pd.DataFrame  # each fitted row's series, time and number, in the order of time
-    template = "terms/autoregression"
+    template = "observations/autoregression"
+    has_independent_rows = False
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -61,10 +67,20 @@ class Autoregression(Component):
         frame = pd.DataFrame({"series": series, "time": time, "row": np.arange(len(table))})
         return frame.astype({"series": np.int64}).sort_values("time", kind="stable")
 
-    def describe(self) -> str:
+    @property
+    def facts(self) -> dict[str, str]:
         if self.step.is_regular:
-            return f"{self.time}, in steps of {self.step}"
-        return f"{self.time}, continuous; ar is the correlation over the median gap, {self.step}"
+            return {"Time": f"{self.time}, in steps of {self.step}"}
+        gap = f"ar is the correlation over the median gap, {self.step}"
+        return {"Time": f"{self.time}, continuous; {gap}"}
+
+    def check(self, model: "ResponseModel") -> None:
+        y = model.values["y"]
+        if model.family.as_normal(y) is not y or len(model.predictors) > 1 or model.response.terms:
+            raise self.call.error(
+                "ar() belongs once in the main formula of a gaussian model with an identity link, "
+                "a constant sigma and no response terms."
+            )
 
     def encode(self, table: Table) -> Encoded:
         """`previous` is a fitted row's number, `lag` steps earlier; a lag of 0 means none."""
@@ -84,6 +100,22 @@ class Autoregression(Component):
         ar, lag = draws[self.ar], lag[:, None]
         carried = (lag > 0) * np.abs(ar) ** lag * np.where(ar < 0, np.cos(np.pi * lag), 1)
         return carried, np.sqrt((1 - carried**2) / (1 - ar**2))
+
+    def conditioned(self, model: "ResponseModel", rows: Rows, theta: Theta, draws: Draws) -> Theta:
+        carried, spread = self.memory(rows.values["lag"], draws)
+        earlier = model.rows.take(rows.values["previous"])
+        residuals = along_rows(earlier.values["y"]) - model.linear_predictors(earlier, draws, 0)[0]
+        location = model.family.location([theta["eta"] + carried * residuals])
+        return theta | location | {"sigma": theta["sigma"] * spread}
+
+    def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
+        """The noise ties rows together, so it cannot be drawn part by part."""
+        advice, sigma = "Pass fewer series at a time.", model.constants["sigma"]
+        limits.check_memory(rows.count * draws[self.ar].size, "The forecasts' paths", advice)
+        rng = np.random.default_rng([seed, NOISE_STREAM, *model.stream])
+        paths = self.joint_noise(rows.values, draws, rng)
+        paths *= sigma if isinstance(sigma, float) else draws[sigma]
+        return lambda likelihood, part, rng: likelihood.mean() + paths[part]
 
     def joint_noise(self, values: Encoded, draws: Draws, rng: np.random.Generator) -> Array:
         """In units of sigma. Rows that continue from the same fitted row lie on one path."""
@@ -113,19 +145,9 @@ class Autoregression(Component):
         ]
 
 
-@term_kind("ar")
-def refuse_elsewhere(call: Call, context: Context) -> Sequence[Term]:
-    raise call.error(NEEDS)
-
-
-def split_autoregression(
-    expansion: Expansion, context: Context
-) -> tuple[Expansion, Autoregression | None]:
-    """What is left of the main formula, and its autoregression."""
-    calls = calls_of("ar", expansion)
-    if not calls:
-        return expansion, None
-    call, table = calls[0], context.table
+@structure_kind("ar")
+def build_autoregression(call: Call, context: Context) -> Autoregression:
+    table, label = context.table, context.label("ar")
     given = call.bind("time", "gr", "p")
     if "p" in given and constant(given["p"]) != 1:
         raise given["p"].error("Only the first order, p = 1, is available.")
@@ -138,13 +160,12 @@ def split_autoregression(
         table.learned[TIME_STEP] = asdict(TimeStep.learn(given["time"], table, index))
     step = TimeStep(**table.learned[TIME_STEP])
     domain, guess = ((-1, 1), 0.0) if step.is_regular else ((0, 1), 0.5)
-    prior = context.priors.choose(["ar"], [], Prior.of("normal", 0, 1), domain)
-    ar = Parameter("ar", "", Real, ("ar",), (prior,), guess=guess)
+    prior = context.priors.choose([label], [], Prior.of("normal", 0, 1), domain)
+    ar = Parameter("ar", context.stem, Real, (label,), (prior,), guess=guess)
     term = Autoregression(call, given["time"], step, series, ar, pd.DataFrame())
     places = term.places(table)
     is_repeat = places.duplicated(["series", "time"]).sort_index().to_numpy()
     table.refuse(
         is_repeat, f"{term.time} repeats within a series", "Name the series, as in ar(time, g)."
     )
-    rest = tuple(each for each in expansion.terms if each != (call,))
-    return replace(expansion, terms=rest), replace(term, fitted=places)
+    return replace(term, fitted=places)

@@ -15,18 +15,13 @@ from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
 
 
-def log_scores(forecast: Forecast) -> Array:
-    """Each row's log predictive density."""
-    return np.concatenate(list(forecast.map(lambda chunk: log_mean_exp(chunk.log_likelihood()))))
-
-
 def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
     """The variance of E[y], over that plus the residuals' variance (Gelman et al. 2019)."""
-    spec = posterior.spec
-    has_ranks = spec.family.is_one_of_categories and bool(spec.family.thresholds)
+    model = posterior.model
+    has_ranks = model.family.is_one_of_categories and bool(model.family.thresholds)
 
     def mean_of(chunk: Chunk) -> Array:
-        mean = chunk.drawn(Quantity(spec))
+        mean = chunk.drawn(Quantity(model))
         return np.tensordot(np.arange(1, len(mean) + 1), mean, 1) if has_ranks else mean
 
     origin = mean_of(Chunk(Forecast.of(posterior, None), slice(0, 1)))  # keeps the sums small
@@ -36,11 +31,11 @@ def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
         y = along_rows(values["y"])
         if "censored" in values:  # a censored row's residual is unknown, so all are simulated
             y = chunk.response()
-        parts = np.stack([mean - origin, y - mean if has_ranks else spec.family.residual(y, mean)])
+        parts = np.stack([mean - origin, y - mean if has_ranks else model.family.residual(y, mean)])
         weights = values.get("weights", np.ones(chunk.rows.count))
         return np.stack([weights @ parts, weights @ parts**2])
 
-    total = np.sum(spec.values.get("weights", len(spec.table)))
+    total = np.sum(model.values.get("weights", len(model.table)))
     first, second = sum(Forecast.of(posterior, None, observed=True).map(sums), np.zeros(())) / total
     explained, unexplained = (second - first**2).reshape(2, -1, posterior.count).sum(axis=1)
     values = estimates(explained / (explained + unexplained), prob)
@@ -49,7 +44,7 @@ def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
 
 def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) -> "pd.Series[float]":
     forecast = Forecast.of(posterior, data, seed=seed, observed=True)
-    family, values = posterior.spec.family, forecast.rows.values
+    family, values = posterior.model.family, forecast.rows.values
     if not forecast.rows.count:
         raise DataError("The data have no rows to measure the error on.")
     y, table = values["y"], forecast.table("response", prob).to_numpy()
@@ -75,4 +70,5 @@ def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) ->
             "coverage": average((lower <= y) & (y <= upper)),
         }
     name = f"approximate ({posterior.algorithm})" if posterior.is_approximate else None
-    return pd.Series({"elpd": float(log_scores(forecast).sum()), **errors}, name=name)
+    scores = forecast.map(lambda chunk: log_mean_exp(chunk.log_likelihood()).sum())
+    return pd.Series({"elpd": float(sum(scores)), **errors}, name=name)

@@ -73,8 +73,8 @@ class Answer:
         keys, values = pd.concat(all_keys, ignore_index=True), np.concatenate(all_values, axis=-2)
         if values.ndim == 2:
             return keys, values
-        assert self.posterior.spec.family.categories
-        categories = pd.DataFrame({"category": self.posterior.spec.family.categories.values})
+        assert self.posterior.model.family.categories
+        categories = pd.DataFrame({"category": self.posterior.model.family.categories.values})
         keys = crossed_keys(keys.rename(columns={"category": "`category`"}), categories)
         return keys, values.swapaxes(0, 1).reshape(len(keys), -1)
 

@@ -49,9 +49,9 @@ class Averages:
 
     def merged(self, ignored: Collection[str] = ()) -> "Averages":
         """With one row for all that count and that the model tells apart only by `ignored`."""
-        spec, counted = self.posterior.spec, self.take(np.flatnonzero(self.shares))
-        read = [name for name in spec.columns(False, self.groups) if name not in ignored]
-        if not spec.rows_are_interchangeable or not set(read) <= set(self.rows):
+        model, counted = self.posterior.model, self.take(np.flatnonzero(self.shares))
+        read = [name for name in model.columns(False, self.groups) if name not in ignored]
+        if not model.rows_are_interchangeable or not set(read) <= set(self.rows):
             return counted
         pattern = patterns(counted.rows[read], counted.codes)
         first = np.unique(pattern, return_index=True)[1]
@@ -87,16 +87,16 @@ class Averages:
         if not quantity.is_linear or len(grid) <= 2:
             return merged.copies(quantity, grid)
         # Whatever does not interact with the grid adds the same at each of its rows.
-        apart = set(self.rows) - self.posterior.spec.interacting_with(list(grid))
+        apart = set(self.rows) - self.posterior.model.interacting_with(list(grid))
         found = merged.merged({*apart, *grid}).copies(quantity, grid)
         found += merged.copies(quantity, grid[:1]) - found[..., :1, :, :]
         return found
 
     def copies(self, quantity: Quantity, grid: pd.DataFrame) -> Array:
-        spec, result = self.posterior.spec, None
-        width = sum(len(parameter.labels) for parameter in spec.parameters)
+        model, result = self.posterior.model, None
+        width = sum(len(parameter.labels) for parameter in model.parameters)
         # Rows that are not interchangeable get noise by position, which the copies must share.
-        batch = max(1, spec.rows_are_interchangeable * DESIGN_NUMBERS // (width * len(self.rows)))
+        batch = max(1, model.rows_are_interchangeable * DESIGN_NUMBERS // (width * len(self.rows)))
         for start in range(0, len(grid), batch):
             copied = self.copied(grid[start : start + batch])
             found = copied.of(lambda chunk: chunk.drawn(quantity), copied.rows)

@@ -4,6 +4,7 @@ In one row and draw, all the group effects add up to one normal deviation for ea
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -11,8 +12,9 @@ from scipy import special
 
 from formulastan import triangles
 from formulastan.arrays import Array
+from formulastan.design.grouping import digest
+from formulastan.observations.rows import Rows
 from formulastan.posterior.draws import Posterior
-from formulastan.spec.model_spec import Rows
 from formulastan.terms.groups.term import GroupTerm
 
 NODES_PER_AXIS = {2: 16, 3: 8}
@@ -44,7 +46,7 @@ def deviation_factors(
 ) -> tuple[list[int], Array]:
     """The predictors with groups, and their deviations' Cholesky factors (a, b, rows, draws)."""
     loadings: dict[int, dict[object, Array]] = {}
-    for number, predictor in enumerate(posterior.spec.predictors):
+    for number, predictor in enumerate(posterior.model.predictors):
         for term in predictor.terms:
             if isinstance(term, GroupTerm) and term in terms:
                 own = loadings.setdefault(number, {})
@@ -65,16 +67,20 @@ def shifted(etas: list[Array], numbers: list[int], deviations: Array) -> list[Ar
 
 
 def with_random_groups(
-    posterior: Posterior,
-    rows: Rows,
-    etas: list[Array],
-    rng: np.random.Generator,
-    is_shared: bool = False,
+    posterior: Posterior, rows: Rows, etas: list[Array], seed: int, is_shared: bool = False
 ) -> list[Array]:
-    """Each row gets a random group of its own, or with `is_shared` all lie at one quantile."""
-    numbers, factors = deviation_factors(posterior, rows, random_terms(rows, False))
-    noise = rng.standard_normal((len(factors), 1 if is_shared else rows.count, posterior.count))
-    return shifted(etas, numbers, (factors * noise).sum(axis=1))
+    """Each row gets a new group of its own, or with `is_shared` all get the same one."""
+    etas, owners = list(etas), replace(rows, numbers=np.zeros(1, int)) if is_shared else rows
+    terms = random_terms(rows, with_unseen=False)
+    noise = {
+        block: owners.noise([seed, digest(block.effects.labels[0])], (block.width, posterior.count))
+        for block in {term.block for term in terms}
+    }
+    for number, predictor in enumerate(posterior.model.predictors):
+        for term in (term for term in terms if term in predictor.terms):
+            loadings = term.loadings(rows.terms[term], posterior.draws)
+            etas[number] = etas[number] + (loadings * noise[term.block]).sum(axis=0)
+    return etas
 
 
 def averaged_mean(
@@ -98,13 +104,13 @@ def averaged_mean(
 
 def rule_for(posterior: Posterior, number: int, factors: Array) -> tuple[Array, Array]:
     """In one dimension. The wider the groups' spread, the sharper the link's bend within it."""
-    anchor = posterior.spec.predictors[number].anchor
+    anchor = posterior.model.predictors[number].anchor
     spread = float(factors.max(initial=0)) / (anchor.spread if anchor.is_in_data_units else 1)
     for widest, count in NODES_BY_SPREAD.items():
         if spread <= widest:
             return normal_rule(1, count)
     # An unbounded mean can grow as fast as exp, whose weight lies `spread` deviations out.
-    reach = NORMAL_REACH + (0 if posterior.spec.has_bounded_mean else min(spread, NORMAL_REACH))
+    reach = NORMAL_REACH + (0 if posterior.model.has_bounded_mean else min(spread, NORMAL_REACH))
     nodes = np.linspace(-reach, reach, min(MOST_NODES, int(2 * reach * spread / EVEN_STEP)))
     weights = np.exp(-(nodes**2) / 2)
     return nodes[:, None], weights / weights.sum()

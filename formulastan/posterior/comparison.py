@@ -1,7 +1,7 @@
 """Whether models predict the same things, and their ranking by cross-validation."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from formulastan.arrays import Array
-from formulastan.errors import DataError, OptionError, counted
+from formulastan.errors import DataError, OptionError, counted, listing
 from formulastan.families.response import CENSORING
 from formulastan.posterior.draws import Posterior
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,21 @@ class Scored:
 
     @classmethod
     def of(cls, posterior: Posterior, units: Array | None = None) -> "Scored":
-        spec = posterior.spec
+        spec, rows = posterior.spec, posterior.numbers
+        models = sorted(
+            [posterior.model] if posterior.response else spec.responses, key=lambda m: m.name
+        )
+
+        def side_by_side(read: Callable[[ResponseModel], Array]) -> Array:
+            columns = (spec.rows.padded(m.name, read(m).astype(float), np.inf) for m in models)
+            return np.column_stack(list(columns))[rows]
+
         return cls(
-            spec.table.frame.index,
-            str(spec.response.node),
-            observations(spec),
-            is_probability(spec),
-            np.zeros(0) if units is None else pd.factorize(units)[0],
+            spec.table.frame.index[rows],
+            listing(model.response.node for model in models),
+            side_by_side(observations),
+            side_by_side(is_probability),
+            np.zeros(0) if units is None else pd.factorize(units[rows])[0],
             posterior.algorithm if posterior.is_approximate else None,
         )
 
@@ -55,7 +63,7 @@ def check_comparable(scored: Mapping[str, Scored]) -> None:
                 f"{theirs.response}), or weight or censor them differently, so their "
                 'densities cannot be compared. For log(y), fit y with family="lognormal".'
             )
-        if (differs := ours.is_probability != theirs.is_probability).any():
+        if (differs := (ours.is_probability != theirs.is_probability).any(axis=1)).any():
             raise DataError(
                 f"Of {pair}, one gives probabilities and the other densities in "
                 f"{counted(int(differs.sum()), 'row')}, so the winner would depend on the "
@@ -66,27 +74,27 @@ def check_comparable(scored: Mapping[str, Scored]) -> None:
             raise OptionError(f"{pair} leave out different sets of rows. Give both the same by.")
 
 
-def observations(spec: ModelSpec) -> Array:
+def observations(model: ResponseModel) -> Array:
     """What a row's likelihood is the probability of, however a family numbers its categories."""
-    values = spec.values
+    values = model.values
     y = values["y"]
-    if spec.family.is_one_of_categories or spec.family.support.is_binary:
-        y = pd.factorize(spec.response.read(spec.table))[0]
+    if model.family.is_one_of_categories or model.family.support.is_binary:
+        y = pd.factorize(model.response.read(model.table))[0]
     weights = values.get("weights", np.ones(len(y)))
-    kinds = spec.response.censoring_kinds(spec.table)
+    kinds = model.response.censoring_kinds(model.table)
     ends = np.where(kinds == CENSORING["interval"], values.get("censored_upper", 0), 0)
     return np.column_stack([y, weights, kinds, ends])
 
 
-def is_probability(spec: ModelSpec) -> Array:
+def is_probability(model: ResponseModel) -> Array:
     """Whether each row's likelihood is a probability, and not a density with the units of 1 / y."""
-    support, y = spec.family.support, spec.values["y"]
-    if support.is_discrete or y.ndim > 1 or spec.family.is_circular:
+    support, y = model.family.support, model.values["y"]
+    if support.is_discrete or y.ndim > 1 or model.family.is_circular:
         return np.full(len(y), support.is_discrete)
     is_atom = (support.has_lower & (y == support.lower)) | (
         support.has_upper & (y == support.upper)
     )
-    return np.asarray(is_atom | spec.values.get("censored", False))
+    return np.asarray(is_atom | model.values.get("censored", False))
 
 
 def ranking(results: Mapping[str, Any]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 from formulastan.arrays import Array
 from formulastan.parameters import Draws, Parameter
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,25 @@ class Posterior:
     seed: int
     statistics: dict[str, Array] = field(default_factory=dict)  # the sampler's, by ArviZ's names
     algorithm: str = "nuts"
+    response: str = ""  # the one that is asked about, among several
+
+    @property
+    def model(self) -> ResponseModel:
+        return self.spec.response_named(self.response or None)
+
+    @property
+    def numbers(self) -> Array:
+        """The positions of the fitted rows that are asked about."""
+        return self.model.numbers if self.response else np.arange(len(self.spec.table))
+
+    def about(self, response: str | None) -> "Posterior":
+        return replace(self, response=self.spec.response_named(response).name) if response else self
+
+    def by_response(self, response: str | None = None) -> dict[str, "Posterior"]:
+        """Under no name if there is just one to ask about."""
+        if response is not None or not self.spec.has_several_responses:
+            return {"": self.about(response)}
+        return {model.name: self.about(model.name) for model in self.spec.responses}
 
     @property
     def count(self) -> int:

@@ -73,14 +73,21 @@ class Question:
             raise OptionError('pairs and compare are about contrasts. Pass kind="contrast".')
 
     @property
+    def names(self) -> list[str]:
+        parts = (self.variables, self.at, self.by)
+        return [
+            name for each in parts for name in ([each] if isinstance(each, str) else each or ())
+        ]
+
+    @property
     def is_averaged(self) -> bool:
         return self.kind != "prediction" or self.over is not None or self.weights is not None
 
 
 def answer(posterior: Posterior, question: Question, quantity: Quantity | None = None) -> Answer:
     posterior = without_serial_residuals(posterior)
-    spec, grids = posterior.spec, Grids(posterior.spec)
-    quantity = quantity or Quantity.of(spec, SCALES[question.scale], question.parameter, True)
+    model, grids = posterior.model, Grids(posterior.model)
+    quantity = quantity or Quantity.of(model, SCALES[question.scale], question.parameter, True)
     own_rows = not isinstance(question.over, str | None)
     focus, held = grids.chosen(question.variables), grids.chosen(question.at)
     split = grids.chosen(question.by, list(as_frame(question.over)) if own_rows else ())
@@ -119,9 +126,7 @@ def answer(posterior: Posterior, question: Question, quantity: Quantity | None =
 
 def without_serial_residuals(posterior: Posterior) -> Posterior:
     """Effects describe the predictors, not what one series happened to do."""
-    if not posterior.spec.autoregression:
-        return posterior
-    return replace(posterior, spec=replace(posterior.spec, autoregression=None))
+    return replace(posterior, spec=posterior.spec.with_independent_rows())
 
 
 def check_comparable(quantity: Quantity, compare: str) -> None:
@@ -135,7 +140,7 @@ def check_comparable(quantity: Quantity, compare: str) -> None:
 def predictions(
     posterior: Posterior, quantity: Quantity, chosen: Mapping[str, Any], groups: Any
 ) -> Answer:
-    grids = Grids(posterior.spec)
+    grids = Grids(posterior.model)
     grid = grids.with_parents(grids.grid(chosen))
     modes = grids.group_modes(list(grid), groups, others=False)
     rows = grids.completed(grid, modes)
@@ -163,7 +168,7 @@ def contrasts(
     comparison: Comparison,
 ) -> Iterator[Part]:
     """For a number with no values given, one unit more against the rows as they are."""
-    grids, compare = Grids(average.posterior.spec), np.errstate(all="ignore")(comparison.compute)
+    grids, compare = Grids(average.posterior.model), np.errstate(all="ignore")(comparison.compute)
     if given is None and not grids.has_few_values(name):
         merged = average.merged()
         column = own_values(merged, name)
@@ -192,12 +197,12 @@ def contrasts(
 
 def slope(average: Averages, quantity: Quantity, name: str, given: list[Any] | None) -> Part:
     """From three points just above each row's value, so that a step at that value is no slope."""
-    grids = Grids(average.posterior.spec)
+    grids = Grids(average.posterior.model)
     if grids.is_factor(name):
         raise OptionError(f'{name!r} is a factor, which has no slope. Use kind="contrast".')
     if given is not None:
         raise OptionError(f"For slopes at chosen values, pass at={{{name!r}: {given}}}.")
-    apart = set(average.rows) - grids.spec.interacting_with([name]) if quantity.is_linear else ()
+    apart = set(average.rows) - grids.model.interacting_with([name]) if quantity.is_linear else ()
     merged, training = average.merged(apart), grids.frame[name]
     column, unit = own_values(merged, name), unit_of(training)
     step = SLOPE_STEP * (training.std(ddof=0) or unit)
@@ -220,7 +225,7 @@ def slope(average: Averages, quantity: Quantity, name: str, given: list[Any] | N
 
 def own_values(average: Averages, name: str) -> pd.Series:
     """In the type that the model read, whatever the rows hold them as."""
-    return average.posterior.spec.table.for_new(average.rows, [name], ()).frame[name]
+    return average.posterior.model.table.for_new(average.rows, [name], ()).frame[name]
 
 
 def unit_of(column: pd.Series) -> Any:

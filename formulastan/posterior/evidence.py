@@ -46,13 +46,18 @@ def check_proper(parameters: Collection[Parameter], what: str) -> None:
 
 def integrable(spec: ModelSpec) -> tuple[Units, list[NormalEffects]]:
     """The units whose effects are integrated out, and the blocks that those are."""
-    family, plain = spec.family, plain_levels(spec)
+    plain = plain_levels(spec)
+    is_gentle = all(
+        model.family.is_smooth and not model.family.has_heavy_tails and not model.nonlinear
+        for model in spec.responses
+    )
     for levels in plain:
         blocks = [block for block in spec.blocks if block.grouping.label == levels.name]
         blocks = [block for block in blocks if any(each.owner is block for each in plain)]
-        units = Units.of(spec, levels.index[:, 0], blocks)
-        is_gentle = family.is_smooth and not family.has_heavy_tails and not spec.nonlinear
+        groups = np.max([each.index[:, 0] for each in plain if each.name == levels.name], axis=0)
+        units = Units.of(spec, np.unique(groups, return_inverse=True)[1], blocks)
         most = MOST_EFFECTS if is_normal(spec, units.slots) else is_gentle * max(HERMITE_NODES)
+        # A level with no rows belongs to no unit, and integrates to 1.
         if 0 < units.sizes.max() <= most:
             return units, list(blocks)
     return Units.of(spec, only=()), []

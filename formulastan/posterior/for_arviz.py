@@ -15,6 +15,7 @@ from formulastan.posterior import labelled
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
 from formulastan.posterior.labelled import SAMPLE_DIMENSIONS, variable_name
+from formulastan.posterior.prediction import Chunk
 from formulastan.posterior.sensitivity import log_priors
 from formulastan.posterior.units import Units
 
@@ -27,27 +28,29 @@ def full_tree(
 ) -> "xr.DataTree":
     """As in `loo`, an effect that only one row has is part of that row's noise.
 
-    ArviZ wants one response for each log-likelihood, so of several columns it gets one.
+    ArviZ wants one response for each log-likelihood, so it gets one, with the whole row's.
     """
     import xarray as xr
 
-    spec, units = posterior.spec, Units.of(posterior.spec)
-    frame, name, y = spec.table.frame, str(spec.response.node), spec.values["y"]
+    model, units = posterior.model, Units.of(posterior.spec)
+    frame, name, y = model.table.frame, str(model.response.node), model.values["y"]
     index = frame.index if frame.index.is_unique else pd.RangeIndex(len(frame))
     rows = {"row": labelled.row_coordinate(index)}
     chosen: int | slice = slice(None)
-    if spec.family.is_multivariate and spec.family.categories:
-        names = spec.family.categories.labels
+    if model.family.is_multivariate and model.family.categories:
+        names = model.family.categories.labels
         check_choice("column", name := column or names[0], names)
         chosen = names.index(name)
     elif column is not None:
         raise OptionError("column picks one of a response's several columns. Drop it.")
-    is_discrete, variable = spec.family.support.is_discrete, variable_name(name)
+    is_discrete, variable = model.family.support.is_discrete, variable_name(name)
 
     def whole(values: Array) -> Array:
         return np.minimum(values, 2**62).astype(np.int64) if is_discrete else values
 
-    def by_row(compute: Callable[[Integrand], Array], convert: Any = np.asarray) -> "xr.Dataset":
+    def by_row(
+        compute: Callable[[Integrand, Chunk], Array], convert: Any = np.asarray
+    ) -> "xr.Dataset":
         values = convert(units.of_rows(posterior, compute, seed))
         return labelled.rows_array(posterior, values, index, variable).to_dataset()
 
@@ -55,8 +58,8 @@ def full_tree(
     groups = labelled.datasets(posterior) | {
         "observed_data": xr.Dataset({variable: ("row", whole(y.T[chosen]))}, rows),
         "constant_data": xr.Dataset(columns, rows),
-        "log_likelihood": by_row(Integrand.log_likelihood),
-        "posterior_predictive": by_row(lambda each: each.replicated()[chosen], whole),
+        "log_likelihood": by_row(lambda each, _: each.log_likelihood()),
+        "posterior_predictive": by_row(lambda each, chunk: each.replicated(chunk)[chosen], whole),
     }
     if has_own_priors:
         samples = labelled.sample_coordinates(posterior)

@@ -17,7 +17,7 @@ from formulastan.errors import OptionError, listing, suggestion
 from formulastan.formula.nodes import Call, Node
 from formulastan.posterior.prediction import checked_groups
 from formulastan.spec.defaults import row_counts
-from formulastan.spec.model_spec import Groups, ModelSpec
+from formulastan.spec.response_model import Groups, ResponseModel
 
 GRID_POINTS = 50
 QUARTILES = [0.25, 0.5, 0.75]
@@ -28,38 +28,38 @@ Variables = str | Sequence[str] | Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class Grids:
-    spec: ModelSpec
+    model: ResponseModel
 
     @property
     def frame(self) -> pd.DataFrame:
-        return self.spec.table.frame
+        return self.model.table.frame
 
     @property
     def weights(self) -> Array | None:
-        return row_counts(self.spec.values)
+        return row_counts(self.model.values)
 
     @property
     def trial_columns(self) -> list[str]:
         """Those that give only the number of trials, on which a probability does not depend."""
-        if "trials" not in self.spec.values:
+        if "trials" not in self.model.values:
             return []
-        predictors = self.spec.names_in([node for term in self.spec.terms for node in term.nodes])
+        predictors = self.model.names_in([node for term in self.model.terms for node in term.nodes])
         return [
             name
             for name in self.qualifiers
-            if name not in predictors and "lower" not in self.spec.values
+            if name not in predictors and "lower" not in self.model.values
         ]
 
     @property
     def groupings(self) -> dict[str, list[str]]:
         """Each grouping factor's columns."""
-        return {b.grouping.label: self.spec.names_in(b.grouping.nodes) for b in self.spec.blocks}
+        return {b.grouping.label: self.model.names_in(b.grouping.nodes) for b in self.model.blocks}
 
     def parents(self, named: Collection[str]) -> list[str]:
         """The other grouping columns that the named ones are nested in."""
         groupings = [set(columns) for columns in self.groupings.values()]
         found: set[str] = set()
-        for name in set(named) & self.spec.grouping_columns:
+        for name in set(named) & self.model.grouping_columns:
             containing = [columns for columns in groupings if name in columns]
             found |= min(containing, key=len, default=set())
             found |= {
@@ -97,12 +97,12 @@ class Grids:
         own = {label: True for label, columns in self.groupings.items() if set(columns) <= known}
         if groups is None or isinstance(groups, Mapping):
             groups = own | dict(groups or {})
-        return checked_groups(self.spec, groups, others)
+        return checked_groups(self.model, groups, others)
 
     def chosen(self, variables: Variables, further: Collection[str] = ()) -> dict[str, Any]:
         """Each named column, with the values given for it or None."""
         names = [variables] if isinstance(variables, str) else variables or []
-        known = [*self.spec.columns(observed=False), *further]
+        known = [*self.model.columns(observed=False), *further]
         for name in names:
             if name not in known:
                 raise OptionError(
@@ -115,19 +115,19 @@ class Grids:
         }
 
     def is_factor(self, name: str) -> bool:
-        calls = (n for term in self.spec.terms for node in term.nodes for n in node.walk())
+        calls = (n for term in self.model.terms for node in term.nodes for n in node.walk())
         factors: list[Node] = [
             call for call in calls if isinstance(call, Call) and call.function in FACTOR_FUNCTIONS
         ]
-        factors += [node for term in self.spec.terms for node in term.factors]
-        is_coded = name in self.spec.names_in(factors) or name in self.spec.grouping_columns
+        factors += [node for term in self.model.terms for node in term.factors]
+        is_coded = name in self.model.names_in(factors) or name in self.model.grouping_columns
         return is_coded or type_name(self.frame[name]) not in ("numbers", "dates")
 
     def levels(self, name: str) -> list[Any]:
         column = self.frame[name]
         if type_name(column) == "dates":
             return sorted(column.unique())
-        return list(Levels.observed(as_factor(self.spec.table.column(name))).values)
+        return list(Levels.observed(as_factor(self.model.table.column(name))).values)
 
     def has_few_values(self, name: str) -> bool:
         return self.is_factor(name) or self.frame[name].nunique() <= 2
@@ -151,7 +151,7 @@ class Grids:
     @property
     def qualifiers(self) -> list[str]:
         """Columns such as trials, which need values that really occur."""
-        return self.spec.names_in(self.spec.response.nodes(self.spec.family, observed=False))
+        return self.model.names_in(self.model.response.nodes(self.model.family, observed=False))
 
     def typical(self, name: str) -> Any:
         column = self.frame[name]
@@ -176,5 +176,5 @@ class Grids:
 
     def completed(self, grid: pd.DataFrame, groups: Groups) -> pd.DataFrame:
         """The grid, with every other predictor at a typical value."""
-        others = [name for name in self.spec.columns(False, groups) if name not in grid]
+        others = [name for name in self.model.columns(False, groups) if name not in grid]
         return grid.assign(**{name: self.typical(name) for name in others})

@@ -39,14 +39,14 @@ def group_effects(posterior: Posterior, group: str, total: bool, prob: float) ->
 
 def population_part(posterior: Posterior, predictor: Predictor, term: GroupTerm) -> Array:
     """The population's coefficients in the term's coding, from the columns that it spans."""
-    rows = posterior.spec.rows
-    own = term.columns(rows.terms[term])
+    encoded = posterior.spec.rows.terms
+    own = term.columns(encoded[term])
     lengths = np.maximum(np.linalg.norm(own, axis=0), 1e-300)
     total = np.zeros((own.shape[1], posterior.count))
     for other in predictor.terms:
         if isinstance(other, Intercept | Slopes):
-            parameter, columns = other.linear_part(rows.terms[other])
-            columns = np.broadcast_to(columns, (rows.count, parameter.count))
+            ((parameter, columns),) = other.linearised(encoded[other]).columns.items()
+            columns = np.broadcast_to(columns, (len(own), parameter.count))
             recoding = np.linalg.lstsq(own / lengths, columns)[0] / lengths[:, None]
             left = np.linalg.norm(columns - own @ recoding, axis=0)
             is_spanned = left <= SPANNED * np.linalg.norm(columns, axis=0)

@@ -15,7 +15,9 @@ from scipy import sparse
 
 from formulastan import triangles
 from formulastan.arrays import Array
+from formulastan.observations.rows import JointRows
 from formulastan.posterior.averaging import normal_rule
+from formulastan.posterior.draws import Posterior
 from formulastan.posterior.prediction import Chunk
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.base import Term
@@ -32,10 +34,13 @@ NEGLIGIBLE = np.log(1e-6)
 
 def is_normal(spec: ModelSpec, terms: Mapping[Term, Array]) -> bool:
     """Whether the log-likelihood is quadratic in these terms' effects."""
-    is_plain = not spec.nonlinear and {"censored", "lower"}.isdisjoint(spec.values)
-    others = (term for each in spec.predictors if each.target != "mu" for term in each.terms)
-    is_gaussian = spec.family.as_normal(spec.values["y"][:1]) is not None
-    return is_plain and is_gaussian and terms.keys().isdisjoint(others)
+    for model in (each for each in spec.responses if not terms.keys().isdisjoint(each.terms)):
+        is_plain = not model.nonlinear and {"censored", "lower"}.isdisjoint(model.values)
+        others = (term for each in model.predictors if each.target != "mu" for term in each.terms)
+        is_gaussian = model.family.as_normal(model.values["y"][:1]) is not None
+        if not (is_plain and is_gaussian and terms.keys().isdisjoint(others)):
+            return False
+    return True
 
 
 def adding(targets: Array, count: int) -> sparse.csr_array:
@@ -56,25 +61,40 @@ class Column:
 class Integrand:
     """Some units with equally many effects. z has the shape (effects, units, draws)."""
 
-    def __init__(self, chunk: Chunk, units: Array, size: int, slots: Mapping[Term, Array]) -> None:
+    def __init__(
+        self,
+        posterior: Posterior,
+        rows: JointRows,
+        units: Array,
+        size: int,
+        slots: Mapping[Term, Array],
+    ) -> None:
         """`slots` has, by row and membership, where a level's effects begin in z, or else -1."""
-        self.chunk, self.units, self.count = chunk, units, int(units.max()) + 1
-        self.is_exact = bool(size) and is_normal(chunk.posterior.spec, slots)
-        self.drawn = np.zeros((size, self.count, chunk.posterior.count))
+        spec = posterior.spec
+        self.posterior, self.rows, self.units, self.count = posterior, rows, units, units.max() + 1
+        self.is_exact = bool(size) and is_normal(spec, slots)
+        self.drawn = np.zeros((size, self.count, posterior.count))
         self.columns: list[Column] = []
-        for number, predictor in enumerate(chunk.posterior.spec.predictors):
+        names = [model.name for model in spec.responses for _ in model.predictors]
+        for number, (name, predictor) in enumerate(zip(names, spec.predictors, strict=True)):
             for term in (term for term in predictor.terms if size and term in slots):
-                self.add_columns(number, term, slots[term][chunk.part])
+                self.add_columns(name, number, term, slots[term])
         self.own = self.added(self.drawn)
-        self.without = [eta - self.own.get(number, 0) for number, eta in enumerate(chunk.etas)]
+        etas = spec.linear_predictors(rows, posterior.draws, 0)
+        self.without = [eta - self.own[n] if n in self.own else eta for n, eta in enumerate(etas)]
 
-    def add_columns(self, predictor: int, term: Term, slots: Array) -> None:
-        effects = term.latent_effects(self.chunk.rows.terms[term], self.chunk.posterior.draws)
+    def add_columns(self, name: str, predictor: int, term: Term, slots: Array) -> None:
+        rows = self.rows
+        effects = term.latent_effects(rows.terms[term], self.posterior.draws)
         for slot, (loadings, drawn) in zip(slots.T, effects, strict=True):
-            for offset in range(len(loadings) * (is_own := slot >= 0).any()):
+            is_own = (slot >= 0) & rows.is_present[name]
+            for offset in range(len(loadings) * is_own.any()):
                 element = np.where(is_own, slot + offset, 0)
-                self.drawn[element[is_own], self.units[is_own]] = drawn[offset, is_own]
-                self.columns.append(Column(predictor, element, loadings[offset] * is_own[:, None]))
+                self.drawn[element[is_own], self.units[is_own]] = rows.padded(name, drawn[offset])[
+                    is_own
+                ]
+                loading = rows.padded(name, loadings[offset]) * is_own[:, None]
+                self.columns.append(Column(predictor, element, loading))
 
     def added(self, z: Array) -> dict[int, Array]:
         parts: dict[int, Array] = {}
@@ -94,7 +114,8 @@ class Integrand:
         return adding(self.units, self.count)
 
     def by_row(self, etas: list[Array]) -> Array:
-        return self.chunk.likelihood(etas, is_checked=False).log_density()
+        posterior = self.posterior
+        return posterior.spec.log_density(self.rows, etas, posterior.draws, posterior.count)
 
     def log_joint(self, z: Array, by_row: Array | None = None) -> Array:
         """Without the constant of z's density. An impossible point has -inf."""
@@ -105,7 +126,8 @@ class Integrand:
     @cached_property
     def steps(self) -> dict[int, Array]:
         """A density with a corner is differenced widely enough to round it off."""
-        share = DIFFERENCE_STEP if self.chunk.posterior.spec.family.is_smooth else 1
+        is_smooth = all(model.family.is_smooth for model in self.posterior.spec.responses)
+        share = DIFFERENCE_STEP if is_smooth else 1
         spreads = {number: own.std(axis=1, keepdims=True) for number, own in self.own.items()}
         return {number: share * np.where(each > 0, each, 1) for number, each in spreads.items()}
 
@@ -167,8 +189,9 @@ class Integrand:
     @np.errstate(all="ignore")
     def log_likelihood(self) -> Array:
         """(units, draws)."""
-        if not (size := len(self.drawn)):
-            return self.log_joint(self.drawn)
+        size = len(self.drawn)
+        if not self.columns:
+            return self.log_joint(self.drawn[:0])
         mode, factor = self.mode()
 
         def at(node: Array) -> Array:
@@ -192,7 +215,10 @@ class Integrand:
                 total = np.logaddexp(total, at(node) + np.log(weight) + node @ node / 2)
         return np.asarray(total - triangles.log_determinant(factor))
 
-    def replicated(self) -> Array:
-        """New responses for the rows, with new values of the units' own effects."""
-        rng = np.random.default_rng([self.chunk.seed, self.chunk.first_row, 1])
-        return self.chunk.response(self.etas(rng.standard_normal(self.drawn.shape)))
+    def replicated(self, chunk: Chunk) -> Array:
+        """New values of one response, which all the rows have, with new effects of their own."""
+        rng, spec = np.random.default_rng([chunk.seed, chunk.first_row, 1]), self.posterior.spec
+        etas = self.etas(np.asarray(rng.standard_normal(self.drawn.shape)))
+        return chunk.response(
+            [etas[spec.predictors.index(p)] for p in chunk.posterior.model.predictors]
+        )

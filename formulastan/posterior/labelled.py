@@ -51,10 +51,10 @@ def rows_array(
     coordinates = sample_coordinates(posterior) | {"row": row_coordinate(index)}
     values = draws_first(posterior, values)
     if values.ndim == 4:
-        assert posterior.spec.family.categories
-        coordinates["category"] = list(posterior.spec.family.categories.values)
+        assert posterior.model.family.categories
+        coordinates["category"] = list(posterior.model.family.categories.values)
         values = values.swapaxes(2, 3)
-    name = name or str(posterior.spec.response.node)
+    name = name or str(posterior.model.response.node)
     return xr.DataArray(values, coordinates, list(coordinates), name, attributes(posterior))
 
 
@@ -95,8 +95,11 @@ def datasets(posterior: Posterior) -> dict[str, "xr.Dataset"]:
         name: (SAMPLE_DIMENSIONS, posterior.by_chain(values))
         for name, values in posterior.statistics.items()
     }
-    y = spec.values["y"]
-    observed = {variable_name(str(spec.response.node)): (("row", "category")[: y.ndim], y)}
+    observed = {}
+    for model in spec.responses:
+        y, dimensions = model.values["y"], ["row", "category"]
+        dimensions = [variable_name(model.labelled(d)) if model.name else d for d in dimensions]
+        observed[variable_name(str(model.response.node))] = (dimensions[: y.ndim], y)
     return {
         "posterior": posterior_dataset(posterior),
         "sample_stats": xr.Dataset(statistics, sample_coordinates(posterior)),

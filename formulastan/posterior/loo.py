@@ -10,16 +10,19 @@ import pandas as pd
 from formulastan.arrays import Array, Encoded
 from formulastan.errors import FormulaStanWarning, OptionError, counted, listing
 from formulastan.families.likelihood import along_rows
+from formulastan.observations.rows import JointRows, Part
 from formulastan.posterior.comparison import Scored
 from formulastan.posterior.convergence import halves, plain_ess
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
 from formulastan.posterior.labelled import row_coordinate, variable_name
+from formulastan.posterior.prediction import Chunk
 from formulastan.posterior.psis import leave_one_out, smoothed_weights
 from formulastan.posterior.units import MOST_EFFECTS, Units, labels_by, plain_levels
 from formulastan.spec.model_spec import ModelSpec
 
 FEWEST_DRAWS = 100
+LARGEST_GOOD_K = 0.7
 
 # Gives the elpd of these units, each from a fit without it, and whether all the fits were sound.
 Refitter = Callable[[Units, Array], tuple[Array, bool]]
@@ -33,9 +36,9 @@ def relative_ess(posterior: Posterior) -> float:
 
 
 def check_independent_rows(spec: ModelSpec) -> None:
-    if spec.autoregression:
+    if not spec.has_independent_rows:
         raise OptionError(
-            f"With {spec.autoregression.call}, the rows depend on each other and cannot be left "
+            "With residuals in series, the rows depend on each other and cannot be left "
             "out one by one. Fit the earlier times, and pass the later ones to prediction_error()."
         )
 
@@ -47,19 +50,23 @@ def check_can_leave_out(posterior: Posterior) -> None:
 
 
 def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> Any:
+    """Of whole rows, or where the posterior is about one response, of that given the others."""
     check_can_leave_out(posterior)
     spec, noun = posterior.spec, "row" if by is None else "group"
     codes, names = np.arange(len(spec.table)), spec.table.frame.index
     if by is not None:
-        codes, names = pd.factorize(labels_by(spec, by), sort=True)
+        codes, names = pd.factorize(labels_by(posterior, by), sort=True)
         if len(names) < 2:
             raise OptionError("by puts all the rows in one group, which leaves none to fit.")
     units, efficiency = Units.of(spec, codes), relative_ess(posterior)
     units.check_size()
-    elpd, k, in_sample = found = np.empty((3, len(names)))
-    for batch, values in units.map(posterior, lambda each: leave_one_out(each, efficiency)):
+    scored, given = np.unique(codes[posterior.numbers]), rest_of(posterior, slice(None))
+    elpd, k, in_sample = found = np.zeros((3, len(names)))
+    for batch, values in units.map(
+        posterior, lambda x: leave_one_out(x, efficiency), scored, given
+    ):
         found[:, batch] = values
-    good_k = min(1 - 1 / np.log10(posterior.count), 0.7)
+    good_k = min(1 - 1 / np.log10(posterior.count), LARGEST_GOOD_K)
     for levels in {each.name: each for each in plain_levels(spec) if by is None}.values():
         for rows, likelihood in given_their_groups(posterior, levels.index[:, 0], k > good_k):
             again = leave_one_out(likelihood, efficiency)[:2]
@@ -68,11 +75,11 @@ def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> 
     if refit and len(doubtful):
         elpd[doubtful], are_refits_sound = refit(units, doubtful)
         k[doubtful], doubtful = 0, doubtful[:0]
-    dimension = variable_name(by) if isinstance(by, str) else noun
-    result = elpd_result(posterior, elpd, in_sample, codes, {dimension: row_coordinate(names)})
-    result.pareto_k, result.good_k = result.elpd_i.copy(data=k), good_k
+    places = {variable_name(by) if isinstance(by, str) else noun: row_coordinate(names[scored])}
+    result = elpd_result(posterior, elpd[scored], in_sample[scored], codes, places)
+    result.pareto_k, result.good_k = result.elpd_i.copy(data=k[scored]), good_k
     result.warning = bool(len(doubtful)) or not are_refits_sound
-    if by is None and np.any(spec.values.get("weights", 1) > 1):
+    if by is None and any(np.any(m.values.get("weights", 1) > 1) for m in spec.responses):
         warn(
             "Leave-one-out leaves out each row with all of its weight. If the weights count "
             "observations, fit one row for each to leave them out one at a time."
@@ -88,12 +95,19 @@ def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> 
     return result
 
 
+def rest_of(posterior: Posterior, part: Part) -> JointRows | None:
+    """What those rows have besides the response that is asked about, if one is."""
+    name = posterior.response
+    return posterior.spec.rows.hiding(part, [name]) if name else None
+
+
 def given_their_groups(
     posterior: Posterior, groups: Array, is_wanted: Array
 ) -> Iterator[tuple[Array, Array]]:
     """Rows, with their log-likelihoods given their groups' other rows in place of their effects."""
     if not is_wanted.any():
         return
+    groups = np.unique(groups, return_inverse=True)[1]
     units = Units.of(posterior.spec, groups)
     can_gain = (np.bincount(groups) > 1) & (units.sizes <= MOST_EFFECTS)
     wanted = np.flatnonzero(is_wanted & can_gain[groups])
@@ -101,9 +115,9 @@ def given_their_groups(
     turns = pd.Series(wanted).groupby(groups[wanted]).cumcount().to_numpy()
     for turn in np.unique(turns):  # each takes at most one row out of a group
         rows = wanted[turns == turn]
-        both = (units.map(posterior, np.asarray, groups[rows], out) for out in (None, rows))
-        for (batch, whole), (_, rest) in zip(*both, strict=True):
-            yield rows[np.searchsorted(groups[rows], batch)], whole - rest
+        given = rest_of(posterior, rows) or posterior.spec.rows.hiding(rows)
+        for batch, likelihood in units.map(posterior, np.asarray, groups[rows], given):
+            yield rows[np.searchsorted(groups[rows], batch)], likelihood
 
 
 def warn(message: str) -> None:
@@ -152,9 +166,9 @@ def loo_pit(posterior: Posterior, seed: int) -> Array:
     check_can_leave_out(posterior)
     efficiency = relative_ess(posterior)
 
-    def places(integrand: Integrand) -> Array:
+    def places(integrand: Integrand, chunk: Chunk) -> Array:
         weights = smoothed_weights(integrand.log_likelihood(), efficiency)
-        return places_among(integrand.replicated(), integrand.chunk.rows.values, weights)
+        return places_among(integrand.replicated(chunk), chunk.rows.values, weights)
 
     ends = Units.of(posterior.spec).of_rows(posterior, places, seed)
     return np.random.default_rng(seed).uniform(ends[..., 0], ends.max(axis=-1))

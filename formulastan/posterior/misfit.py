@@ -4,6 +4,7 @@ A row's score is the slope of its log-likelihood in the curve's predictor, so an
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from scipy import special
@@ -12,7 +13,7 @@ from formulastan.arrays import Array
 from formulastan.design.evaluate import numeric_column
 from formulastan.parameters import Draws, Parameter
 from formulastan.posterior.draws import Posterior
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.penalized import Curve
 
 STEP = 1e-4  # of a predictor's spread
@@ -22,24 +23,26 @@ BAND_ENDS = {1: (6, 12, 24, 48, 96, 192), 2: (4, 7, 11, 16)}
 CONVINCING = 1e-4
 
 
-def misfits(spec: ModelSpec, etas: Sequence[Array], draws: Draws) -> Iterator[tuple[Curve, float]]:
+def misfits(
+    model: ResponseModel, etas: Sequence[Array], draws: Draws
+) -> Iterator[tuple[Curve, float]]:
     """Each curve, with the test's p-value.
 
     `etas` and `draws` have one column: the point at which the residuals are taken.
     """
-    rows = spec.rows
-    for number, predictor in enumerate(spec.predictors):
+    rows = model.rows
+    for number, predictor in enumerate(model.predictors):
         curves = {(t.resolution, t.part): t for t in predictor.terms if isinstance(t, Curve)}
         if not curves:
             continue
         step = STEP * predictor.anchor.spread
         moved = [eta + step * np.array([-1, 1]) * (n == number) for n, eta in enumerate(etas)]
-        below, above = spec.likelihood(rows, moved, draws, 2).log_density().T
+        below, above = model.likelihood(rows, moved, draws, 2).log_density().T
         scores = np.nan_to_num((above - below) / (2 * step), posinf=0, neginf=0)
         weights = rows.values.get("weights", np.ones(rows.count))
         for curve in curves.values():
-            own = scores * curve.part.multiplier(spec.table)[:, 0]
-            inputs = [numeric_column(node, spec.table) for node in curve.inputs]
+            own = scores * curve.part.multiplier(model.table)[:, 0]
+            inputs = [numeric_column(node, model.table) for node in curve.inputs]
             if (counts := own != 0).any():
                 places = [x[counts] for x in inputs]
                 yield curve, score_test(places, own[counts], own[counts] ** 2 / weights[counts])
@@ -74,9 +77,12 @@ def coarse_curves(posterior: Posterior) -> list[str]:
         parameter: values.mean(axis=-1, keepdims=True)
         for parameter, values in posterior.draws.items()
     }
-    etas = spec.linear_predictors(spec.rows, middle, posterior.seed)
+    tests = (
+        misfits(model, model.linear_predictors(model.rows, middle, posterior.seed), middle)
+        for model in spec.responses
+    )
     problems = []
-    for curve, p in misfits(spec, etas, middle):
+    for curve, p in chain(*tests):
         k, largest = curve.resolution.k, curve.resolution.largest_k
         if p < CONVINCING and k < largest:
             problems.append(

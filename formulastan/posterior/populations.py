@@ -14,7 +14,7 @@ from formulastan.design.table import Table, check_present
 from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.averages import crossed_keys
 from formulastan.posterior.grids import Grids
-from formulastan.spec.model_spec import Groups
+from formulastan.spec.response_model import Groups
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Population:
 
     @classmethod
     def balanced(cls, grids: Grids, groups: Groups, chosen: Mapping[str, Any]) -> "Population":
-        names = [name for name in grids.spec.columns(False, groups) if name not in chosen]
+        names = [name for name in grids.model.columns(False, groups) if name not in chosen]
         factors = {name: None for name in names if grids.is_factor(name)}
         axes = {
             name: grids.values(name, is_main=False) if given is None else given
@@ -71,7 +71,7 @@ class Population:
         """A probability is the same for any number of trials, so the rows need not give one."""
         if not grids.trial_columns:
             return self
-        fullest = grids.frame[grids.trial_columns].iloc[grids.spec.values["trials"].argmax()]
+        fullest = grids.frame[grids.trial_columns].iloc[grids.model.values["trials"].argmax()]
         return replace(self, rows=self.rows.assign(**fullest.drop(list(kept), errors="ignore")))
 
     def narrowed(
@@ -94,11 +94,11 @@ class Population:
 
 
 def trials_in(grids: Grids, rows: pd.DataFrame) -> Array | None:
-    spec, names = grids.spec, grids.qualifiers
-    if "trials" not in spec.values or not set(names) <= set(rows):
+    model, names = grids.model, grids.qualifiers
+    if "trials" not in model.values or not set(names) <= set(rows):
         return None
-    table = spec.table.for_new(rows, names, ())
-    return spec.response.encode(spec.family, table, observed=False)["trials"]
+    table = model.table.for_new(rows, names, ())
+    return model.response.encode(model.family, table, observed=False)["trials"]
 
 
 def checked_weights(rows: pd.DataFrame, weights: Any) -> Array:

@@ -40,12 +40,12 @@ class Strata:
         groups: Any,
         seed: Any,
     ) -> "Strata":
-        spec, grids = posterior.spec, Grids(posterior.spec)
+        model, grids = posterior.model, Grids(posterior.model)
         names = [by] if isinstance(by, str) else [] if by is None else by
         if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
             raise OptionError(f"by={by!r:.60} must name a column, or be a list of columns.")
-        quantity = Quantity.of(spec, kind, parameter, is_per_trial=True)
-        if quantity.kind == "response" and spec.family.is_one_of_categories:
+        quantity = Quantity.of(model, kind, parameter, is_per_trial=True)
+        if quantity.kind == "response" and model.family.is_one_of_categories:
             raise OptionError('Categories have no average. For their shares, pass kind="mean".')
         population = Population.given(grids, data, weights)
         names = list(dict.fromkeys(names))

@@ -1,8 +1,8 @@
-"""Predictions and log-likelihoods, in NumPy and in chunks of rows. Only the spec is consulted."""
+"""Predictions and log-likelihoods, in NumPy and in chunks of rows. Only the model is consulted."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
@@ -13,8 +13,10 @@ import pandas as pd
 from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.cores import available_cores, single_threaded_blas
-from formulastan.errors import OptionError, suggestion
+from formulastan.errors import DataError, OptionError, check_choice, listing, suggestion
 from formulastan.families.likelihood import Likelihood
+from formulastan.observations.base import Sampler
+from formulastan.observations.rows import JointRows, Rows
 from formulastan.posterior.averaging import (
     averaged_mean,
     has_unseen_group,
@@ -24,7 +26,8 @@ from formulastan.posterior.averaging import (
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import PREDICTED, check_prob, marked
-from formulastan.spec.model_spec import Groups, ModelSpec, Rows
+from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import Groups, ResponseModel
 
 GROUP_WORDS = {
     True: "its own effects",
@@ -64,11 +67,11 @@ class Chunk:
 
     @cached_property
     def etas(self) -> list[Array]:
-        return self.posterior.spec.linear_predictors(self.rows, self.posterior.draws, self.seed)
+        return self.posterior.model.linear_predictors(self.rows, self.posterior.draws, self.seed)
 
     def likelihood(self, etas: list[Array] | None = None, is_checked: bool = True) -> Likelihood:
         posterior = self.posterior
-        likelihood = posterior.spec.likelihood(
+        likelihood = posterior.model.likelihood(
             self.rows, etas or self.etas, posterior.draws, posterior.count
         )
         if is_checked and not (is_defined := likelihood.is_defined()).all():
@@ -79,7 +82,17 @@ class Chunk:
                 "The link takes a parameter out of its range",
                 "Predict nearer the training data, or refit with the family's default link.",
             )
-        return likelihood
+        return likelihood if self.forecast.given is None else self.given_others(likelihood)
+
+    def given_others(self, likelihood: Likelihood) -> Likelihood:
+        assert self.forecast.given is not None
+        posterior, rows = self.posterior, self.forecast.given.take(self.part)
+        model, by_name = posterior.model, {posterior.model.name: likelihood}
+        for name in rows.own.keys() - by_name.keys():
+            other, own = posterior.spec.response_named(name), rows.own[name]
+            etas = other.linear_predictors(own, posterior.draws, self.seed)
+            by_name[name] = other.likelihood(own, etas, posterior.draws, posterior.count)
+        return model.observations.given_others(model.name, rows, by_name, posterior.draws)
 
     def drawn(self, quantity: Quantity) -> Array:
         """An unseen group has one effect in each draw."""
@@ -95,16 +108,16 @@ class Chunk:
         if not (is_unseen := has_unseen_group(self.rows)).any():
             return drawn
         new = Chunk(self.forecast, self.first_row + np.flatnonzero(is_unseen))
-        spec, draws = self.posterior.spec, self.posterior.draws
-        etas = spec.linear_predictors(new.rows, draws, self.seed, with_unseen=False)
+        model, draws = self.posterior.model, self.posterior.draws
+        etas = model.linear_predictors(new.rows, draws, self.seed, with_unseen=False)
         expected = np.array(drawn)
         expected[..., is_unseen, :] = new.averaged(quantity, random_terms(new.rows, True), etas)
         return expected
 
     def averaged(self, quantity: Quantity, terms: list[Any], etas: list[Array]) -> Array:
         """Over the population of these terms' groups."""
-        spec, draws = self.posterior.spec, self.posterior.draws
-        if (constant := spec.constants.get(quantity.parameter or "")) is not None:
+        model, draws = self.posterior.model, self.posterior.draws
+        if (constant := model.constants.get(quantity.parameter or "")) is not None:
             value = constant if isinstance(constant, float) else draws[constant]
             return np.broadcast_to(value, (self.rows.count, self.posterior.count))
 
@@ -117,25 +130,26 @@ class Chunk:
         return averaged_mean(self.posterior, self.rows, terms, etas, value_at)
 
     def response(self, etas: list[Array] | None = None) -> Array:
-        rng, etas = np.random.default_rng([self.seed, self.first_row]), etas or self.etas
-        if random_terms(self.rows, with_unseen=False):
-            etas = with_random_groups(self.posterior, self.rows, etas, rng)
-        if self.posterior.spec.autoregression:
-            return np.asarray(self.likelihood(etas).mean() + self.forecast.paths[self.part])
-        return self.likelihood(etas).sample(rng)
+        rng = np.random.default_rng([self.seed, self.first_row, *self.posterior.model.stream])
+        etas = with_random_groups(self.posterior, self.rows, etas or self.etas, self.seed)
+        if self.forecast.given is not None:
+            return self.likelihood(etas).sample(rng)
+        return self.forecast.sampler(self.likelihood(etas), self.part, rng)
 
     def log_likelihood(self) -> Array:
         return self.likelihood().log_density()
 
     def estimates(self, quantity: Quantity, prob: float) -> Array:
-        drawn, support = self.drawn(quantity), self.posterior.spec.family.support
+        drawn, support = self.drawn(quantity), self.posterior.model.family.support
         is_whole = quantity.kind == "response" and support.is_discrete
         return quantity.estimates(drawn, self.expected(quantity, drawn), prob, is_whole)
 
 
-def checked_groups(spec: ModelSpec, groups: Any, others: bool | str = True) -> dict[str, Any]:
+def checked_groups(
+    model: ResponseModel | ModelSpec, groups: Any, others: bool | str = True
+) -> dict[str, Any]:
     """What to do with each grouping factor. A dict leaves the rest to `others`."""
-    labels = dict.fromkeys(block.grouping.label for block in spec.blocks)
+    labels = dict.fromkeys(block.grouping.label for block in model.blocks)
     if isinstance(groups, list | tuple):
         groups, others = dict.fromkeys(map(str, groups), True), False
     elif not isinstance(groups, Mapping):
@@ -160,6 +174,7 @@ class Forecast:
     rows: Rows
     groups: Groups
     seed: int
+    given: JointRows | None = None  # the same rows, with the responses to condition on
 
     @classmethod
     def of(
@@ -170,8 +185,9 @@ class Forecast:
         seed: Any = None,
         observed: bool = False,
     ) -> "Forecast":
-        groups = checked_groups(posterior.spec, groups)
-        rows = posterior.spec.encode(data, observed, groups)
+        uses = checked_groups(posterior.spec, groups)
+        groups = {b.grouping.label: uses[b.grouping.label] for b in posterior.model.blocks}
+        rows = posterior.model.encode(data, observed, groups)
         return cls(posterior, rows, groups, checked_seed(seed, posterior.seed))
 
     @property
@@ -182,26 +198,52 @@ class Forecast:
     def has_unseen_groups(self) -> bool:
         return bool(has_unseen_group(self.rows).any())
 
-    @cached_property
-    def paths(self) -> Array:
-        """Autoregressive noise, which ties rows together and so cannot be drawn chunk by chunk."""
-        spec, draws = self.posterior.spec, self.posterior.draws
-        assert spec.autoregression
-        what = "The forecasts' paths"
-        limits.check_memory(
-            self.rows.count * self.posterior.count, what, "Pass fewer series at a time."
+    def given_others(self, data: Any, given: bool | str | Sequence[str]) -> "Forecast":
+        """Conditional on those of these responses that each row has. True is all the others."""
+        if given is False:
+            return self
+        spec, model = self.posterior.spec, self.posterior.model
+        together = {each.name: each for each in spec.observed_together[model.observations]}
+        others = [name for name in together if name != model.name]
+        if not others:
+            raise OptionError(
+                "given needs responses whose residuals correlate. Fit with rescor=True."
+            )
+        for name in (
+            wanted := others if given is True else [given] if isinstance(given, str) else given
+        ):
+            check_choice("given", name, others)
+        uses = dict.fromkeys((b.grouping.label for b in spec.blocks), True) | checked_groups(
+            model, self.groups
         )
-        sigma = spec.constants["sigma"]
-        rng = np.random.default_rng([self.seed, 2**33])
-        noise = spec.autoregression.joint_noise(self.rows.values, draws, rng)
-        return np.asarray(noise * (sigma if isinstance(sigma, float) else draws[sigma]))
+        own = {
+            name: each.encode(data, True, uses)
+            for name, each in together.items()
+            if name != model.name
+        }
+        if not any(own[name].count for name in wanted):
+            raise DataError(f"The data have no value of {listing(wanted)} to condition on. Add it.")
+        own[model.name] = self.rows
+        if any(random_terms(rows, with_unseen=True) for rows in own.values()):
+            raise OptionError(
+                "given needs each row's groups to be fitted ones, or groups=False: the other "
+                "responses would also tell of a new group's effects."
+            )
+        rows = JointRows.among(len(spec.table if data is None else self.rows.table), own)
+        hidden = [name for name in others if name not in wanted]
+        return replace(self, given=rows.hiding(slice(None), hidden).take(self.rows.numbers))
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        model = self.posterior.model
+        return model.observations.sampler(model, self.rows, self.posterior.draws, self.seed)
 
     def map(self, compute: Callable[[Chunk], Result], copies: int = 1) -> Iterator[Result]:
         """In the rows' order. The chunks do not depend on the cores, so neither do the results.
 
         They are smaller if `compute` works on several copies of each.
         """
-        width = copies * self.posterior.count * len(self.posterior.spec.predictors)
+        width = copies * self.posterior.count * len(self.posterior.model.predictors)
         height = max(1, NUMBERS_PER_CHUNK // width)
 
         def run(start: int) -> Result:
@@ -224,18 +266,21 @@ class Forecast:
         return result
 
     def draws(self, kind: str, parameter: str | None = None) -> Array:
-        quantity = Quantity.of(self.posterior.spec, kind, parameter)
+        quantity = Quantity.of(self.posterior.model, kind, parameter)
         return self.gather(lambda chunk: chunk.drawn(quantity))
 
     def estimand(self, quantity: Quantity) -> str:
-        return estimand(str(quantity), "in each row", checked_groups(quantity.spec, self.groups))
+        given = [n for n, rows in self.given.own.items() if rows.count] if self.given else []
+        others = listing(name for name in given if name != quantity.model.name)
+        where = "in each row" + f", given any {others} that it has" * bool(others)
+        return estimand(str(quantity), where, checked_groups(quantity.model, self.groups))
 
     def table(self, kind: str, prob: float, parameter: str | None = None) -> pd.DataFrame:
-        posterior, family = self.posterior, self.posterior.spec.family
-        quantity = Quantity.of(posterior.spec, kind, parameter)
+        posterior, family = self.posterior, self.posterior.model.family
+        quantity = Quantity.of(posterior.model, kind, parameter)
         check_prob(prob)
         if quantity.kind == "response" and family.is_one_of_categories:
-            quantity = Quantity.of(posterior.spec, "mean")
+            quantity = Quantity.of(posterior.model, "mean")
             shares = np.hstack(list(self.map(lambda c: c.expected(quantity).mean(axis=-1))))
             table = pd.DataFrame(shares.T, self.index, category_index(posterior))
             table.attrs["estimand"] = self.estimand(quantity)
@@ -252,8 +297,8 @@ def estimand(subject: str, where: str, groups: Any) -> str:
 
 
 def category_index(posterior: Posterior) -> pd.Index:
-    assert posterior.spec.family.categories
-    return pd.Index(posterior.spec.family.categories.values, name="category")
+    assert posterior.model.family.categories
+    return pd.Index(posterior.model.family.categories.values, name="category")
 
 
 def rows_table(

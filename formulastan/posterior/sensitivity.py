@@ -9,7 +9,7 @@ from scipy import special
 from formulastan.arrays import Array
 from formulastan.parameters import Draws, Parameter
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.joint import log_likelihoods
 from formulastan.posterior.summary import marked
 
 THRESHOLD = 0.05
@@ -46,13 +46,13 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
     """The group effects' own distribution is part of the model, so it is not scaled."""
     from arviz_stats.base import array_stats
 
-    forecast = Forecast.of(posterior, None, observed=True)
+    totals = log_likelihoods(posterior, posterior.spec.rows, lambda each: each.sum(axis=0))
     moved = posterior.spec.where_priors_apply(posterior.draws)
     densities = {
         "prior": np.vstack([log_priors(each, moved)[1] for each in moved if each.priors]).sum(
             axis=0
         ),
-        "likelihood": np.sum(list(forecast.map(lambda c: c.log_likelihood().sum(axis=0))), axis=0),
+        "likelihood": sum(totals, np.zeros(())),
     }
     labels, draws = posterior.labelled()
     table = pd.DataFrame(0.0, labels, list(densities))

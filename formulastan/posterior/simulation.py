@@ -1,7 +1,9 @@
 """Draws that come from the priors, or from values that the user states, instead of from data."""
 
+import graphlib
 import numbers
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 
 from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
+from formulastan.design.table import gapped
 from formulastan.errors import OptionError, listing, suggestion
 from formulastan.formula.nodes import Name
 from formulastan.parameters import (
@@ -91,16 +94,36 @@ def stated_draw(spec: ModelSpec, values: Mapping[str, Any], seed: int) -> Poster
 
 
 def simulated(posterior: Posterior, data: Any) -> pd.DataFrame:
-    """The data, with a new response in the columns and labels that the model was built from."""
-    spec, forecast = posterior.spec, Forecast.of(posterior, data)
-    family, node = spec.family, spec.response.node
+    """The data, with new responses in the columns and labels that the model was built from."""
+    spec = posterior.spec
     frame = (spec.table.frame if data is None else as_frame(data)).copy()
-    y = forecast.draws("response")[..., 0]
-    columns = [family.decode(y)]
-    if spec.response.is_several_columns:
-        y = y if family.is_multivariate else np.stack([y, forecast.rows.values["trials"] - y])
-        columns = list(map(family.decode, y))
-    nodes = node.children if spec.response.is_several_columns else [node]
-    for part, column in zip(nodes, columns, strict=True):
-        frame[part.name if isinstance(part, Name) else str(part)] = column
+    owners = {name: model for model in spec.responses for name in model.response_columns}
+    needs = {
+        model: {owners[name] for name in model.columns(False) if name in owners} - {model}
+        for model in spec.responses
+    }
+    for model in graphlib.TopologicalSorter(needs).static_order():
+        for other in (each for each in needs[model] if not isinstance(each.response.node, Name)):
+            raise OptionError(
+                f"{other.response.node} cannot be turned back into the column that predicts "
+                f"{model.name}. Make it a column of its own, and use that on both sides."
+            )
+        rows = model.numbers if data is None else np.arange(len(frame))
+        is_fitted = data is None and not needs[model]
+        forecast = Forecast.of(posterior.about(model.name), None if is_fitted else frame.iloc[rows])
+        forecast = replace(forecast, rows=replace(forecast.rows, numbers=rows))
+        for name, values in drawn_columns(forecast).items():
+            frame[name] = gapped(pd.Series(values), np.isin(np.arange(len(frame)), rows)).array
     return frame
+
+
+def drawn_columns(forecast: Forecast) -> dict[str, Any]:
+    family, response = forecast.posterior.model.family, forecast.posterior.model.response
+    y = forecast.draws("response")[..., 0]
+    if response.is_several_columns and not family.is_multivariate:
+        y = np.stack([y, forecast.rows.values["trials"] - y])
+    nodes = response.node.children if response.is_several_columns else [response.node]
+    return {
+        node.name if isinstance(node, Name) else str(node): family.decode(column)
+        for node, column in zip(nodes, np.atleast_2d(y), strict=True)
+    }

@@ -10,6 +10,7 @@ import pandas as pd
 from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.errors import OptionError, listing
+from formulastan.observations.rows import JointRows
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
 from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Forecast, in_threads
@@ -20,14 +21,22 @@ MOST_EFFECTS = 100
 FEWEST_DRAWS_AT_ONCE = 20
 
 
-def labels_by(spec: ModelSpec, by: Any) -> pd.Series:
+def latent_levels(spec: ModelSpec) -> dict[Term, LatentLevels]:
+    """In all the rows. One that lacks a term's response has the level -1."""
+    found = {}
+    for model in spec.responses:
+        for term in model.terms:
+            if levels := term.latent_levels(model.rows.terms[term]):
+                found[term] = replace(levels, index=spec.rows.padded(model.name, levels.index, -1))
+    return found
+
+
+def labels_by(posterior: Posterior, by: Any) -> pd.Series:
     """Each fitted row's label: in a column, in a grouping factor, or as given."""
-    frame = spec.table.frame
+    frame = posterior.spec.table.frame
     if isinstance(by, str) and by not in frame:
-        for term in spec.terms:
-            levels = term.latent_levels(spec.rows.terms[term])
-            if levels and levels.name == by and levels.index.shape[1] == 1:
-                return pd.Series(np.array(levels.labels)[levels.index[:, 0]], name=by)
+        for levels in (each for each in plain_levels(posterior.spec) if each.name == by):
+            return pd.Series(np.array([*levels.labels, ""])[levels.index[:, 0]], name=by)
         raise OptionError(
             f"by={by!r} is no column that the model uses: {listing(frame, 12)}. "
             "For another column, pass its values, one for each fitted row."
@@ -40,9 +49,12 @@ def labels_by(spec: ModelSpec, by: Any) -> pd.Series:
 
 def plain_levels(spec: ModelSpec) -> list[LatentLevels]:
     """The factors that put each row in one independent group; those with most effects first."""
-    found = (term.latent_levels(spec.rows.terms[term]) for term in spec.terms)
-    plain = (each for each in found if each and each.are_independent and each.index.shape[1] == 1)
-    return sorted(plain, key=lambda each: -len(each.labels) * each.width)
+    by_owner: dict[Component, LatentLevels] = {}
+    for each in latent_levels(spec).values():
+        if each.are_independent and each.index.shape[1] == 1:
+            earlier = by_owner.get(each.owner, each)
+            by_owner[each.owner] = replace(each, index=np.maximum(each.index, earlier.index))
+    return sorted(by_owner.values(), key=lambda each: -len(each.labels) * each.width)
 
 
 @dataclass(frozen=True)
@@ -57,22 +69,25 @@ class Units:
     ) -> "Units":
         """By default each row is a unit. A level is a unit's own if no other unit has it."""
         codes = np.arange(len(spec.table)) if codes is None else codes
-        sizes, slots = np.zeros(codes.max() + 1, np.intp), {}
-        by_owner: dict[Component, Array] = {}
-        for term in spec.terms if not spec.autoregression else ():
-            levels = term.latent_levels(spec.rows.terms[term])
-            if levels is None or (only is not None and levels.owner not in only):
-                continue
-            if levels.owner not in by_owner:
-                rows = pd.Series(np.repeat(codes, levels.index.shape[1]))
-                ends = rows.groupby(levels.index.ravel()).agg(["min", "max"])
-                unit = ends["min"][ends["min"] == ends["max"]]
-                unit = unit if levels.are_independent else unit.drop_duplicates()
-                by_owner[levels.owner] = begins = np.full(levels.index.max() + 1, -1)
-                begins[unit.index] = sizes[unit] + levels.width * unit.groupby(unit).cumcount()
-                sizes += levels.width * np.bincount(unit, minlength=len(sizes))
-            if (own := by_owner[levels.owner][levels.index]).max() >= 0:
-                slots[term] = own
+        sizes = np.zeros(codes.max() + 1, np.intp)
+        slots: dict[Term, Array] = {}
+        by_owner: dict[Component, dict[Term, LatentLevels]] = {}
+        for term, levels in latent_levels(spec).items() if spec.has_independent_rows else ():
+            if only is None or levels.owner in only:
+                by_owner.setdefault(levels.owner, {})[term] = levels
+        for terms in by_owner.values():
+            levels, index = next(iter(terms.values())), np.hstack([t.index for t in terms.values()])
+            ends = (
+                pd.Series(np.repeat(codes, index.shape[1]))
+                .groupby(index.ravel())
+                .agg(["min", "max"])
+            )
+            unit = ends["min"][(ends["min"] == ends["max"]) & (ends.index >= 0)]
+            unit = unit if levels.are_independent else unit.drop_duplicates()
+            begins = np.full(len(levels.labels) + 1, -1)
+            begins[unit.index] = sizes[unit] + levels.width * unit.groupby(unit).cumcount()
+            sizes += levels.width * np.bincount(unit, minlength=len(sizes))
+            slots |= {term: begins[each.index] for term, each in terms.items() if len(unit)}
         return cls(codes, sizes, slots)
 
     def check_size(self) -> None:
@@ -93,53 +108,61 @@ class Units:
             for batch in np.split(units, np.flatnonzero(np.diff(work)) + 1):
                 yield batch, np.concatenate([rows[starts[u] : starts[u + 1]] for u in batch])
 
-    def integrand(self, forecast: Forecast, units: Array, rows: Array) -> Integrand:
-        own = np.searchsorted(units, self.codes[rows])
-        return Integrand(Chunk(forecast, rows), own, self.sizes[units[0]], self.slots)
+    def integrand(
+        self, posterior: Posterior, all_rows: JointRows, units: Array, rows: Array
+    ) -> Integrand:
+        own, size = np.searchsorted(units, self.codes[rows]), self.sizes[units[0]]
+        slots = {term: each[rows] for term, each in self.slots.items()}
+        return Integrand(posterior, all_rows.take(rows), own, size, slots)
 
     def map(
         self,
         posterior: Posterior,
         reduce: Callable[[Array], Array],
         chosen: Array | None = None,
-        without: Array | None = None,
+        given: JointRows | None = None,
     ) -> Iterator[tuple[Array, Array]]:
         """Batches of units, each with `reduce` of its (units, draws) log-likelihoods.
 
-        Those leave out the rows in `without`.
+        Those are conditional on the part of the rows that is `given`.
         """
-        all_rows = posterior.spec.rows
-        if without is not None:
-            weights = np.array(all_rows.values.get("weights", np.ones(all_rows.count)))
-            weights[without] = 0
-            all_rows = replace(all_rows, values=all_rows.values | {"weights": weights})
 
-        def run(batch: tuple[Array, Array]) -> tuple[Array, Array]:
-            units, rows = batch
+        def log_likelihood(all_rows: JointRows, units: Array, rows: Array) -> Array:
             height = max(len(rows), len(units) * self.sizes[units[0]] ** 2)
             pieces = height * posterior.count // (2 * NUMBERS_PER_CHUNK) + 1
             width = max(FEWEST_DRAWS_AT_ONCE, -(-posterior.count // pieces))
-            parts = []
-            for first in range(0, posterior.count, width):
-                forecast = Forecast(posterior.take(slice(first, first + width)), all_rows, True, 0)
-                parts.append(self.integrand(forecast, units, rows).log_likelihood())
-            return units, reduce(np.hstack(parts))
+            some = (posterior.take(slice(n, n + width)) for n in range(0, posterior.count, width))
+            return np.hstack(
+                [self.integrand(s, all_rows, units, rows).log_likelihood() for s in some]
+            )
+
+        def run(batch: tuple[Array, Array]) -> tuple[Array, Array]:
+            whole = log_likelihood(posterior.spec.rows, *batch)
+            return batch[0], reduce(
+                whole if given is None else whole - log_likelihood(given, *batch)
+            )
 
         return in_threads(run, self.batches(posterior.count, chosen))
 
     def of_rows(
-        self, posterior: Posterior, compute: Callable[[Integrand], Array], seed: int
+        self, posterior: Posterior, compute: Callable[[Integrand, Chunk], Array], seed: int
     ) -> Array:
-        """Where each row is a unit: the results, which have rows on their last axis but one."""
-        forecast = Forecast(posterior, posterior.spec.rows, True, seed)
+        """Where each row is a unit: the results in the rows that have the posterior's response.
+
+        They have those rows on their last axis but one.
+        """
+        model = posterior.model
+        forecast = Forecast(posterior, model.rows, True, seed)
 
         def run(batch: tuple[Array, Array]) -> tuple[Array, Array]:
-            return batch[1], compute(self.integrand(forecast, *batch))
+            own = np.searchsorted(model.numbers, batch[1])
+            integrand = self.integrand(posterior, posterior.spec.rows, *batch)
+            return own, compute(integrand, Chunk(forecast, own))
 
         result = None
-        for rows, part in in_threads(run, self.batches(posterior.count)):
+        for rows, part in in_threads(run, self.batches(posterior.count, model.numbers)):
             if result is None:
-                shape = (*part.shape[:-2], len(self.codes), part.shape[-1])
+                shape = (*part.shape[:-2], model.rows.count, part.shape[-1])
                 limits.check_memory(np.prod(shape, dtype=float), "The rows' draws", "Keep fewer.")
                 result = np.empty(shape)
             result[..., rows, :] = part

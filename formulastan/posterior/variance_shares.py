@@ -15,16 +15,16 @@ from formulastan.terms.groups.term import GroupTerm
 
 def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
     """A varying slope's variance is averaged over the fitted rows (Johnson 2014)."""
-    spec, draws = posterior.spec, posterior.draws
-    locations = [predictor for predictor in spec.predictors if predictor.target == "mu"]
+    model, draws = posterior.model, posterior.draws
+    locations = [predictor for predictor in model.predictors if predictor.target == "mu"]
     terms = [term for each in locations for term in each.terms if isinstance(term, GroupTerm)]
     if not terms:
         raise OptionError("icc() needs a group term, such as (1 | g), in a linear main formula.")
-    weights = spec.values.get("weights", np.ones(len(spec.table)))
+    weights = model.values.get("weights", np.ones(len(model.table)))
     shares, residual = weights / weights.sum(), residual_variance(posterior)
     variances: dict[str, Array] = {}
     for term in terms:
-        label, encoded = term.block.grouping.label, term.encode_columns(spec.table)
+        label, encoded = term.block.grouping.label, term.encode_columns(model.table)
         for start in range(0, len(shares), 100):
             rows = slice(start, start + 100)
             loadings = term.loadings({name: each[rows] for name, each in encoded.items()}, draws)
@@ -34,7 +34,7 @@ def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
     table = pd.DataFrame(values, pd.Index(variances, name="group"), ESTIMATES)
     table.attrs["estimand"] = (
         f"Each factor's share of the variance that the population-level terms leave, on the "
-        f"{spec.family.link.name} scale."
+        f"{model.family.link.name} scale."
     )
     return marked(table, posterior, "ICC")
 
@@ -42,9 +42,9 @@ def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
 def residual_variance(posterior: Posterior) -> Array:
     """At the mean of mu over the fitted rows, and averaged over their other parameters."""
     posterior = replace(posterior, spec=posterior.spec.unconditioned())
-    spec, forecast = posterior.spec, Forecast.of(posterior, None, observed=True)
-    if "se" in spec.values:  # the typical sampling variance, as in I² (Higgins and Thompson 2002)
-        precisions = 1 / np.maximum(spec.values["se"], 1e-100) ** 2
+    model, forecast = posterior.model, Forecast.of(posterior, None, observed=True)
+    if "se" in model.values:  # the typical sampling variance, as in I² (Higgins and Thompson 2002)
+        precisions = 1 / np.maximum(model.values["se"], 1e-100) ** 2
         total, count = precisions.sum(), len(precisions)
         typical = (count - 1) / (total - (precisions / total) @ precisions)
         values = forecast.rows.values | {"se": np.full(count, np.sqrt(typical))}
@@ -53,15 +53,15 @@ def residual_variance(posterior: Posterior) -> Array:
     def total_of(chunk: Chunk, values: Array | float) -> Array:
         weights = chunk.rows.values.get("weights", np.ones(chunk.rows.count))
         full = np.broadcast_to(values, (chunk.rows.count, posterior.count))
-        return np.asarray(weights @ full / spec.rows.total_weight)
+        return np.asarray(weights @ full / model.rows.total_weight)
 
     mu = sum(forecast.map(lambda chunk: total_of(chunk, chunk.likelihood().theta.get("mu", 0))))
 
     def variance(chunk: Chunk) -> Array:
-        found = spec.family.latent_variance(chunk.likelihood().theta | {"mu": mu})
+        found = model.family.latent_variance(chunk.likelihood().theta | {"mu": mu})
         if found is None:
             raise OptionError(
-                f"No residual variance is defined for {spec.family.describe()}. "
+                f"No residual variance is defined for {model.family.describe()}. "
                 "Compare the groups' sds in summary()."
             )
         return total_of(chunk, found)

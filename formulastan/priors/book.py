@@ -1,5 +1,6 @@
 """Matches the user's keys to parameters. The most specific key wins, and none goes unused."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -44,6 +45,17 @@ class PriorBook:
         self.classes: set[str] = set()
         self.shrinkage: dict[str, bool] = {}  # by key, whether any plain slope took it
         self.refused: dict[str, str] = {}
+        self.response = ""
+
+    def for_response(self, name: str) -> "PriorBook":
+        """The same book, in which a key without a response's prefix applies to this one too."""
+        book = copy.copy(self)
+        book.response = name
+        return book
+
+    def widened(self, keys: Sequence[str]) -> list[str]:
+        prefix = re.compile(rf"(^|(?<=\()){re.escape(self.response)}_")
+        return [*keys, *(prefix.sub("", key, count=1) for key in keys if self.response)]
 
     def choose(
         self,
@@ -54,7 +66,7 @@ class PriorBook:
         applies_to: str = "number",
     ) -> Prior:
         """`labels` name the parameter and then its term; `classes` are wider still."""
-        self.classes.update(classes)
+        self.classes.update(self.widened(classes))
         if default:
             kept = [default.distribution.name, list(default.arguments), default.at_means]
             law, arguments, at_means = self.defaults.setdefault(labels[0], kept)
@@ -83,8 +95,8 @@ class PriorBook:
         return prior
 
     def given_for(self, labels: Sequence[str], classes: Sequence[str]) -> Prior | None:
-        keys = [key for label in labels for key in (label, *as_in_formula(label))]
-        keys += [key for name in classes for key in (name + WHOLE_CLASS, name)]
+        keys = [key for label in self.widened(labels) for key in (label, *as_in_formula(label))]
+        keys += [key for name in self.widened(classes) for key in (name + WHOLE_CLASS, name)]
         spellings = {spelling(key): key for key in keys} if self.given else {}
         self.offered |= spellings
         return next((self.given[key] for key in spellings if key in self.given), None)

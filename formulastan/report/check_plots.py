@@ -1,5 +1,6 @@
 """Predictive checks: which one suits the family, and the rows that go in each panel."""
 
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from formulastan.priors.scales import median
 from formulastan.report import replications
 from formulastan.report.canvas import check_panels, finished, label_axes, literal, panels
 from formulastan.report.replications import Replications
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 
 KINDS = ("distribution", "stat", "intervals", "pit", "residuals", "rootogram")
 FEWEST_REPLICATIONS = 200
@@ -41,36 +42,31 @@ STATISTICS: dict[str, Callable[[Array, Array], Any]] = {
 def plot_check(
     posterior: Posterior, kind: str | None, stat: Any, by: Any, seed: int, source: str = ""
 ) -> Figure:
-    spec = posterior.spec
     kind = kind or ("distribution" if stat is None else "stat")
     check_choice("kind", kind, KINDS)
     if stat is not None and kind != "stat":
         raise OptionError('stat belongs to kind="stat". Drop one of them.')
-    draw, x_label = drawing(spec, kind, stat)
-    is_counted = spec.values.get("weights", np.ones(len(spec.table))) > 0
-    strata = {"": is_counted}
-    if by is not None:
-        codes, labels = pd.factorize(labels_by(spec, by), sort=True)
-        check_panels(len(labels), "Split by a column with fewer levels.")
-        name = f"{literal(by)} = " if isinstance(by, str) else ""
-        strata = {name + literal(each): is_counted & (codes == n) for n, each in enumerate(labels)}
-    shown = {
-        ", ".join(filter(None, [column, stratum])): data.take(rows)
-        for column, data in replicated(posterior, kind, seed).items()
-        for stratum, rows in strata.items()
-        if rows.any()
-    }
+    asked = posterior.by_response(posterior.response or None).values()
+    shown = [
+        (each.model, *drawing(each.model, kind, stat), heading, data)
+        for each in asked
+        for heading, data in split_rows(each, kind, by, seed).items()
+    ]
+    check_panels(len(shown), "Split by a column with fewer levels.")
     figure, all_axes = panels(len(shown))
-    for axes, (heading, data) in zip(all_axes, shown.items(), strict=True):
+    for axes, (model, draw, x_label, heading, data) in zip(all_axes, shown, strict=True):
         draw(axes, data)
         axes.set_title(heading, fontsize=10)
-        if spec.family.is_one_of_categories and spec.family.categories:
-            names = list(map(literal, spec.family.categories.labels))
+        axes.set_ylabel(axes.get_ylabel() or literal(model.response.node))
+        axes.set_xlabel(textwrap.fill(x_label, 34))
+        if model.family.is_one_of_categories and model.family.categories:
+            names = list(map(literal, model.family.categories.labels))
             if kind in ("distribution", "intervals"):
                 axis = axes.xaxis if kind == "distribution" else axes.yaxis
                 axis.set_ticks(range(1, len(names) + 1), names)
-    y_labels = {axes.get_ylabel() or literal(spec.response.node) for axes in all_axes}
-    label_axes(figure, all_axes, x_label, y_labels.pop() if len(y_labels) == 1 else None)
+    if len(asked) == 1:
+        y_labels = {axes.get_ylabel() for axes in all_axes}
+        label_axes(figure, all_axes, x_label, y_labels.pop() if len(y_labels) == 1 else None)
     handles = {h.get_label(): h for axes in all_axes for h in axes.get_legend_handles_labels()[0]}
     words = [f"{each} {source}" if each.startswith("replicated") else each for each in handles]
     figure.legend(
@@ -79,10 +75,28 @@ def plot_check(
     return finished(figure, posterior)
 
 
-def drawing(spec: ModelSpec, kind: str, stat: Any) -> tuple[Callable[..., None], str]:
+def split_rows(posterior: Posterior, kind: str, by: Any, seed: int) -> dict[str, Replications]:
+    """By each panel's heading."""
+    model = posterior.model
+    is_counted = model.values.get("weights", np.ones(len(model.table))) > 0
+    strata = {"": is_counted}
+    if by is not None:
+        codes, labels = pd.factorize(labels_by(posterior, by).iloc[model.numbers], sort=True)
+        check_panels(len(labels), "Split by a column with fewer levels.")
+        name = f"{literal(by)} = " if isinstance(by, str) else ""
+        strata = {name + literal(each): is_counted & (codes == n) for n, each in enumerate(labels)}
+    return {
+        ", ".join(filter(None, [column, stratum])): data.take(rows)
+        for column, data in replicated(posterior, kind, seed).items()
+        for stratum, rows in strata.items()
+        if rows.any()
+    }
+
+
+def drawing(model: ResponseModel, kind: str, stat: Any) -> tuple[Callable[..., None], str]:
     """What draws a panel, and the label of its x axis."""
-    family, name = spec.family, literal(spec.response.node)
-    is_censored = np.any(spec.values.get("censored", False))
+    family, name = model.family, literal(model.response.node)
+    is_censored = np.any(model.values.get("censored", False))
     is_unordered = family.is_one_of_categories and not family.thresholds
     if kind in ("stat", "rootogram") and is_censored:
         raise OptionError('Censored rows have no value to summarise. Use kind="pit".')
@@ -108,7 +122,7 @@ def drawing(spec: ModelSpec, kind: str, stat: Any) -> tuple[Callable[..., None],
             "pit": (replications.uniformity, f"Leave-one-out PIT of {name}"),
             "residuals": (replications.residuals, f"Predicted {name}"),
         }[kind]
-    if "censored" in spec.values:
+    if "censored" in model.values:
         return replications.survival, name
     if family.support.is_binary:
         event = literal(family.decode(np.ones(1))[0])
@@ -120,26 +134,28 @@ def drawing(spec: ModelSpec, kind: str, stat: Any) -> tuple[Callable[..., None],
 
 def replicated(posterior: Posterior, kind: str, seed: int) -> dict[str, Replications]:
     """For the response, or by name for each of its columns."""
-    spec, rows = posterior.spec, len(posterior.spec.table)
+    model, rows = posterior.model, len(posterior.model.table)
     count = np.clip(REPLICATED_NUMBERS // rows, FEWEST_REPLICATIONS, MOST_REPLICATIONS)
     forecast = Forecast.of(posterior.thinned(count), None, seed=seed)
-    draws, mean = forecast.draws("response"), Quantity(spec)
+    draws, mean = forecast.draws("response"), Quantity(model)
     expected = draws.mean(axis=-1)
-    if kind == "residuals" or spec.family.support.is_binary:  # the noise of that would show
+    if kind == "residuals" or model.family.support.is_binary:  # the noise of that would show
         expected = np.concatenate(list(forecast.map(lambda c: c.drawn(mean).mean(-1))), axis=-1)
-        if spec.family.is_one_of_categories:
+        if model.family.is_one_of_categories:
             expected = np.arange(1, len(expected) + 1) @ expected
-    own = {"y": spec.values["y"].T, "expected": expected}
+    own = {"y": model.values["y"].T, "expected": expected}
     if kind == "pit":
         own["place"] = loo_pit(posterior, seed)
     elif kind == "residuals":
-        ends = places_among(draws, spec.values, np.full(draws.shape[-1], 1 / (draws.shape[-1] + 1)))
+        ends = places_among(
+            draws, model.values, np.full(draws.shape[-1], 1 / (draws.shape[-1] + 1))
+        )
         lowest, highest = ends[..., 0], ends[..., 1] + 1 / (draws.shape[-1] + 1)
         own["place"] = np.random.default_rng(seed).uniform(lowest, highest)
-    shared = {"weights": np.ones(rows)} | spec.values
-    if not spec.family.is_multivariate or not spec.family.categories:
+    shared = {"weights": np.ones(rows)} | model.values
+    if not model.family.is_multivariate or not model.family.categories:
         return {"": Replications(shared | own, draws)}
     return {
         literal(label): Replications(shared | {k: v[n] for k, v in own.items()}, draws[n])
-        for n, label in enumerate(spec.family.categories.labels)
+        for n, label in enumerate(model.family.categories.labels)
     }

@@ -46,23 +46,23 @@ class DataPoints:
     @classmethod
     def of(cls, grids: Grids, held: Mapping[str, Any]) -> "DataPoints | None":
         """A curve is for one exposure, so each response is scaled to that. None if it cannot be."""
-        spec, y = grids.spec, grids.spec.values["y"]
-        if "trials" in spec.values:
-            y = y / np.where(spec.values["trials"] > 0, spec.values["trials"], np.nan)
-        terms = (term for each in spec.predictors if each.target == "mu" for term in each.terms)
+        model, y = grids.model, grids.model.values["y"]
+        if "trials" in model.values:
+            y = y / np.where(model.values["trials"] > 0, model.values["trials"], np.nan)
+        terms = (term for each in model.predictors if each.target == "mu" for term in each.terms)
         offsets = [term for term in terms if isinstance(term, Offset)]
-        names = [name for name in spec.names_in([each.node for each in offsets]) if name in held]
+        names = [name for name in model.names_in([each.node for each in offsets]) if name in held]
         if not names:
             return cls(grids, y, "")
-        columns = spec.names_in([each.node for each in offsets])
-        table = spec.table.for_new(grids.frame.assign(**{n: held[n] for n in names}), columns, ())
+        columns = model.names_in([each.node for each in offsets])
+        table = model.table.for_new(grids.frame.assign(**{n: held[n] for n in names}), columns, ())
         shift = sum(
-            each.encode(table)["offset"] - spec.rows.terms[each]["offset"] for each in offsets
+            each.encode(table)["offset"] - model.rows.terms[each]["offset"] for each in offsets
         )
         note = f"The points are scaled to that {', '.join(names)}."
-        if spec.has_linear_mean:
+        if model.has_linear_mean:
             return cls(grids, y + shift, note)
-        is_logged = spec.family.link.name == "log" or "lognormal" in spec.family.name
+        is_logged = model.family.link.name == "log" or "lognormal" in model.family.name
         return cls(grids, y * np.exp(shift), note) if is_logged else None
 
     def draw(
@@ -87,7 +87,7 @@ class DataPoints:
             x = x + np.ptp(x) * rng.uniform(-0.03, 0.03, len(x))
         rows = rows & (grids.weights is None or grids.weights > 0)
         shown = rng.permutation(np.flatnonzero(rows if series is None else rows & (series >= 0)))
-        shown, kinds = shown[:MOST_POINTS], grids.spec.response.censoring_kinds(grids.spec.table)
+        shown, kinds = shown[:MOST_POINTS], grids.model.response.censoring_kinds(grids.model.table)
         for kind, marker in MARKERS.items():
             if not len(own := shown[kinds[shown] == CENSORING[kind]]):
                 continue

@@ -55,7 +55,7 @@ class Estimates:
     ) -> "Estimates":
         """NaN at the combinations that do not exist."""
         chosen = {axis.name: axis.values for axis in axes if axis.name}
-        at = Grids(posterior.spec).chosen(question.at)
+        at = Grids(posterior.model).chosen(question.at)
         is_repeated = len(chosen) < sum(bool(axis.name) for axis in axes)
         if is_repeated or any(name in chosen or len(v or []) != 1 for name, v in at.items()):
             raise OptionError(
@@ -65,7 +65,7 @@ class Estimates:
             prob
         )
         keys = table.iloc[:, : table.columns.get_loc("mean") - quantity.has_categories]
-        count = len(posterior.spec.family.categories or [0]) if quantity.has_categories else 1
+        count = len(posterior.model.family.categories or [0]) if quantity.has_categories else 1
         places = [
             pd.Index(labels_of(values)).get_indexer_for(labels_of(keys.iloc[::count, number]))
             for number, values in enumerate(chosen.values())
@@ -95,5 +95,5 @@ def axis_label(quantity: Quantity) -> str:
     name = literal(quantity.name)
     if quantity.kind == "link":
         return f"Linear predictor of {name}"
-    is_share = quantity.is_probability and quantity.spec.family.support.is_discrete
+    is_share = quantity.is_probability and quantity.model.family.support.is_discrete
     return f"Probability of {name}" if is_share and not quantity.parameter else name

@@ -35,15 +35,15 @@ def plot_effects(
 ) -> Figure:
     """Categories take the colours; then `by` makes the panels, unless those are given."""
     posterior = without_serial_residuals(posterior)
-    spec, grids = posterior.spec, Grids(posterior.spec)
+    model, grids = posterior.model, Grids(posterior.model)
     is_of_y = question.scale == "response" and question.parameter is None
-    can_be_new = is_of_y and not spec.family.is_one_of_categories and not question.is_averaged
+    can_be_new = is_of_y and not model.family.is_one_of_categories and not question.is_averaged
     check_choice("kind", kind, ["mean", "response"] if can_be_new else ["mean"])
     kind = kind if is_of_y else SCALES[question.scale]
-    quantity = Quantity.of(spec, kind, question.parameter, is_per_trial=True)
+    quantity = Quantity.of(model, kind, question.parameter, is_per_trial=True)
     if len(grids.chosen(question.variables)) == 2:
         return plot_surface(posterior, question, quantity, split, prob, has_points)
-    categories = spec.family.categories if quantity.has_categories else None
+    categories = model.family.categories if quantity.has_categories else None
     if categories and question.by and split:
         raise OptionError("The categories take the colours, so give by or panels, not both.")
     by, split = (None, split or question.by) if categories else (question.by, split)
@@ -56,7 +56,7 @@ def plot_effects(
     if categories:
         series, is_ordered = (
             Axis(quantity.name, list(categories.labels)),
-            bool(spec.family.thresholds),
+            bool(model.family.thresholds),
         )
     palette = colors(len(series.values), is_ordered)
     points = DataPoints.of(grids, found.held) if has_points and is_of_y and not categories else None

@@ -4,6 +4,7 @@ from formulastan.notation import Latex, Notation
 from formulastan.parameters import Parameter
 from formulastan.priors.prior import number_text
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.base import SPECIFIC
 
 
@@ -26,47 +27,59 @@ def equations(spec: ModelSpec) -> Equations:
 
 
 def written(spec: ModelSpec, write: Notation) -> str:
-    lines = [likelihood_line(spec, write), *predictor_lines(spec, write)]
+    lines = []
+    for model in spec.responses:
+        lines += [likelihood_line(model, write), *predictor_lines(model, write)]
     lines += [line for component in spec.components for line in component.equations(write)]
     return write.page(
         lines + [line for each in spec.parameters for line in prior_lines(each, write)]
     )
 
 
-def location_name(spec: ModelSpec) -> str:
-    return "eta" if spec.family.categories else "mu"
+def location_name(model: ResponseModel) -> str:
+    return model.labelled("eta" if model.family.categories else "mu")
 
 
-def likelihood_line(spec: ModelSpec, write: Notation) -> str:
-    family, response = spec.family, spec.response
-    arguments = [write.in_row(location_name(spec))]
+def likelihood_line(model: ResponseModel, write: Notation) -> str:
+    family, response = model.family, model.response
+    arguments = [write.in_row(location_name(model))]
     for name in [*(each.name for each in family.parameters), "threshold"]:
-        value = spec.constants.get(name)
-        if any(predictor.target == name for predictor in spec.predictors):
-            arguments.append(write.in_row(name))
-        elif name == "threshold" and any(each.target == SPECIFIC for each in spec.predictors):
-            arguments.append(f"{write.text(name)} - {write.in_row(SPECIFIC)}")
+        value = model.constants.get(name)
+        if any(predictor.target == name for predictor in model.predictors):
+            arguments.append(write.in_row(model.labelled(name)))
+        elif name == "threshold" and any(each.target == SPECIFIC for each in model.predictors):
+            arguments.append(
+                f"{write.text(model.labelled(name))} - {write.in_row(model.labelled(SPECIFIC))}"
+            )
         elif value is not None:
             is_fixed = not isinstance(value, Parameter)
-            arguments.append(write.text(name) + (f" = {value:g}" if is_fixed else ""))
+            is_shared = isinstance(value, Parameter) and value.labels == (name,)
+            label = write.text(name if is_shared else model.labelled(name))
+            arguments.append(label + (f" = {value:g}" if is_fixed else ""))
     remarks = [*map(str, response.terms.values()), *[family.describe()] * bool(family.categories)]
     line = write.follows(write.in_row(response.node), family.name, *arguments)
     return line + (write.remark("; ".join(remarks)) if remarks else "")
 
 
-def predictor_lines(spec: ModelSpec, write: Notation) -> list[str]:
+def predictor_lines(model: ResponseModel, write: Notation) -> list[str]:
     def line(name: str, link: str, right: str) -> str:
         left = write.in_row(name)
-        is_plain = link == "identity" or name.startswith(("eta", SPECIFIC))
+        is_plain = link == "identity" or name.startswith(
+            (model.labelled("eta"), model.labelled(SPECIFIC))
+        )
         return (left if is_plain else write.call(link, left)) + write.equals + right
 
     lines = []
-    if spec.nonlinear:
+    if model.nonlinear:
         lines.append(
-            line(location_name(spec), spec.family.link.name, write.text(spec.nonlinear.expression))
+            line(
+                location_name(model), model.family.link.name, write.text(model.nonlinear.expression)
+            )
         )
-    for predictor in spec.predictors:
-        name = location_name(spec) if predictor.target == "mu" else predictor.target
+    for predictor in model.predictors:
+        name = (
+            location_name(model) if predictor.target == "mu" else model.labelled(predictor.target)
+        )
         name += "" if predictor.category is None else f"[{predictor.category}]"
         addends = [addend for term in predictor.terms for addend in term.addends(write)]
         lines.append(line(name, predictor.link.name, " + ".join(addends) or "0"))

@@ -28,25 +28,31 @@ from formulastan.report.canvas import (
 )
 from formulastan.report.effect_grids import axis_label
 from formulastan.spec.defaults import row_counts
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 
 MOST_GROUPS = 150
 APART = 0.17  # of the distance between groups, from each one's line to its two intervals
 
 
 def plot_forest(posterior: Posterior, group: str | None, prob: float) -> Figure:
-    spec = posterior.spec
-    if spec.family.categories or "censored" in spec.values:
+    model = posterior.model
+    if model.family.categories or "censored" in model.values:
         raise OptionError("Categories and censored rows have no observed mean. Use plot_groups().")
-    factors = list(dict.fromkeys(block.grouping.label for block in spec.blocks))
+    factors = list(dict.fromkeys(block.grouping.label for block in model.blocks))
     if group is not None:
-        check_choice("group", group, [*factors, *(n for n in spec.table.frame if n not in factors)])
+        check_choice(
+            "group", group, [*factors, *(n for n in model.table.frame if n not in factors)]
+        )
     group = group or next(iter(factors), None)
-    labels = labels_by(spec, group) if group else spec.table.frame.index.to_flat_index().to_series()
+    labels = (
+        labels_by(posterior, group).iloc[model.numbers]
+        if group
+        else model.table.frame.index.to_flat_index().to_series()
+    )
     codes, names = pd.factorize(labels)
     if len(names) > MOST_GROUPS:
         raise OptionError(f"A forest plot has room for {MOST_GROUPS} groups. Use plot_groups().")
-    quantity, weights = Quantity.of(spec, "mean", is_per_trial=True), row_weights(spec)
+    quantity, weights = Quantity.of(model, "mean", is_per_trial=True), row_weights(model)
 
     def averaged(compute: Any, groups: Any, by: list[str], weights: Array) -> Array:
         average = Averages.over(posterior, pd.DataFrame({"code": codes}), weights, by, groups)
@@ -54,7 +60,7 @@ def plot_forest(posterior: Posterior, group: str | None, prob: float) -> Figure:
         return found[:, [4, 2, 3]]
 
     def in_new_group(chunk: Chunk) -> Array:
-        etas = with_random_groups(posterior, chunk.rows, chunk.etas, np.random.default_rng(0), True)
+        etas = with_random_groups(posterior, chunk.rows, chunk.etas, 0, is_shared=True)
         return quantity.at(chunk.likelihood(etas), etas)
 
     own = averaged(lambda chunk: chunk.drawn(quantity), True, ["code"], weights)
@@ -64,7 +70,7 @@ def plot_forest(posterior: Posterior, group: str | None, prob: float) -> Figure:
         overall["New group"] = averaged(in_new_group, "average", [], alike)[0]
     figure, (axes,) = panels(1, (7.2, 0.27 * len(names) + 2.3))
     rows, last = -np.arange(len(names)), -len(names) - 0.5
-    seen, lower, upper = observed(spec, codes, weights, prob)
+    seen, lower, upper = observed(model, codes, weights, prob)
     axes.hlines(rows + APART, lower, upper, "0.55", linewidth=1)
     axes.plot(seen, rows + APART, "s", color=DATA_COLOR, markersize=3.5, label="observed")
     axes.hlines(rows - APART, own[:, 1], own[:, 2], MODEL_COLOR, linewidth=1.5)
@@ -92,21 +98,21 @@ def plot_forest(posterior: Posterior, group: str | None, prob: float) -> Figure:
     return finished(figure, posterior)
 
 
-def row_weights(spec: ModelSpec) -> Array:
-    counts = row_counts(spec.values)
-    counts = np.ones(len(spec.table)) if counts is None else counts
-    return counts / np.maximum(spec.values.get("se", 1), 1e-100) ** 2
+def row_weights(model: ResponseModel) -> Array:
+    counts = row_counts(model.values)
+    counts = np.ones(len(model.table)) if counts is None else counts
+    return counts / np.maximum(model.values.get("se", 1), 1e-100) ** 2
 
 
 @np.errstate(all="ignore")
-def observed(spec: ModelSpec, codes: Array, weights: Array, prob: float) -> tuple[Array, ...]:
+def observed(model: ResponseModel, codes: Array, weights: Array, prob: float) -> tuple[Array, ...]:
     """Each group's mean and interval: from its known errors, Wilson's, or from its own spread."""
-    y = spec.values["y"] / np.maximum(spec.values.get("trials", 1), 1)
+    y = model.values["y"] / np.maximum(model.values.get("trials", 1), 1)
     total, z = np.bincount(codes, weights), special.ndtri((1 + prob) / 2)
     mean = centre = np.bincount(codes, weights * y) / total
-    if "se" in spec.values:
+    if "se" in model.values:
         reach = z / np.sqrt(total)
-    elif "trials" in spec.values or spec.family.support.is_binary:
+    elif "trials" in model.values or model.family.support.is_binary:
         centre = (total * mean + z**2 / 2) / (total + z**2)
         reach = z * np.sqrt(total * mean * (1 - mean) + z**2 / 4) / (total + z**2)
     else:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from formulastan.report.text import MOST_ROWS
 
-LEFT = 'style="text-align: left"'
+LEFT = 'style="text-align: left; white-space: pre-line"'
 
 
 def highlighted(code: str) -> str:

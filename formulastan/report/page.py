@@ -19,6 +19,7 @@ from formulastan.errors import FormulaStanError, FormulaStanWarning, listing
 from formulastan.posterior.grids import Grids
 from formulastan.report.html import highlighted
 from formulastan.report.text import readable
+from formulastan.spec.response_model import ResponseModel
 from formulastan.template_files import TEMPLATES
 
 if TYPE_CHECKING:
@@ -79,8 +80,13 @@ def report_page(fit: "Fit") -> str:
     if len(fit._draws.spec.table) <= MOST_ROWS_TO_LEAVE_OUT:
         checks.add("the calibration of leave-one-out predictions", partial(fit.plot_check, "pit"))
         checks.add("Leave-one-out cross-validation", lambda: loo_table(fit.loo()))
-    for about, make in effects_of(fit, effects):
-        effects.add(about, make)
+    for model in fit._draws.spec.responses:
+        for about, make in effects_of(fit, model, effects):
+            effects.add(about, partial(make, response=model.name or None))
+    for label in list(dict.fromkeys(b.grouping.label for b in fit._draws.spec.blocks))[
+        :MOST_FACTORS
+    ]:
+        effects.add(f"the effects of {label}", partial(fit.plot_groups, label))
     versions = {name: version(name) for name in LIBRARIES} | {"Python": platform.python_version()}
     loader = jinja2.FileSystemLoader(TEMPLATES)
     environment = jinja2.Environment(
@@ -102,10 +108,11 @@ def loo_table(result: Any) -> pd.DataFrame:
     return pd.DataFrame([scores | {"largest Pareto k": float(result.pareto_k.max())}])
 
 
-def effects_of(fit: "Fit", section: Section) -> Iterator[tuple[str, Callable[[], Any]]]:
-    spec = fit._draws.spec
-    grids, nodes = Grids(spec), [node for term in spec.terms for node in term.predictor_nodes]
-    names = spec.names_in([*(spec.nonlinear.covariates if spec.nonlinear else ()), *nodes])
+def effects_of(
+    fit: "Fit", model: ResponseModel, section: Section
+) -> Iterator[tuple[str, Callable[..., Any]]]:
+    grids, nodes = Grids(model), [node for term in model.terms for node in term.predictor_nodes]
+    names = model.names_in([*(model.nonlinear.covariates if model.nonlinear else ()), *nodes])
     over = None
     if len(grids.frame) > MOST_ROWS_AVERAGED:
         over = grids.frame.sample(
@@ -123,7 +130,5 @@ def effects_of(fit: "Fit", section: Section) -> Iterator[tuple[str, Callable[[],
         yield f"the {kind} of {name}", partial(fit.effects, name, kind, over=over, weights=weights)
     if len(names) > MOST_PREDICTORS:
         section.items.append(("note", f"Not shown: {listing(names[MOST_PREDICTORS:], 20)}."))
-    if "se" in spec.values:
+    if "se" in model.values:
         yield "the observed and pooled effects", fit.plot_forest
-    for label in list(grids.groupings)[:MOST_FACTORS]:
-        yield f"the effects of {label}", partial(fit.plot_groups, label)

@@ -24,7 +24,7 @@ from formulastan.report.canvas import (
     panels,
 )
 from formulastan.report.replications import points
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 
 MOST_ROWS = {"intervals": 5000, "violins": 100, "ribbons": 50_000}
 
@@ -40,16 +40,16 @@ def plot_predictions(
     prob: float,
     seed: Any,
 ) -> Figure:
-    spec, frame = posterior.spec, as_frame(data)
+    model, frame = posterior.model, as_frame(data)
     for role, name in {"x": x, "by": by}.items():
         if name is not None:
             check_choice(role, name, list(frame.columns))
-    is_probability = spec.family.is_one_of_categories and kind != "link"
-    quantity = Quantity.of(spec, "mean" if is_probability else kind)
+    is_probability = model.family.is_one_of_categories and kind != "link"
+    quantity = Quantity.of(model, "mean" if is_probability else kind)
     forecast = Forecast.of(posterior, frame, groups, seed)
     frame = frame.assign(**{n: c.array for n, c in forecast.rows.table.frame.items()})
-    times, series = time_columns(spec, frame)
-    used = [*times, *spec.columns(False, checked_groups(spec, groups))]
+    times, series = time_columns(model, frame)
+    used = [*times, *model.columns(False, checked_groups(model, groups))]
     x = x or next((n for n in used if n in frame and n != by and frame[n].nunique() > 1), None)
     if by is None and x in times and style in (None, "ribbons") and frame[x].duplicated().any():
         by = next((name for name in series if not frame.duplicated([name, x]).any()), None)
@@ -65,8 +65,8 @@ def plot_predictions(
         )
     codes, levels = pd.factorize(frame[by], sort=True) if by else (np.zeros(len(frame)), [None])
     names = (
-        spec.family.categories.labels
-        if quantity.has_categories and spec.family.categories
+        model.family.categories.labels
+        if quantity.has_categories and model.family.categories
         else [None]
     )
     check_panels(len(names) * len(levels), "Pass the rows of fewer series.")
@@ -77,7 +77,7 @@ def plot_predictions(
         if style == "ribbons":
             ribbons(axes, values[rows], draws[category, rows], prob)
             if quantity.kind != "link" and not quantity.has_categories:
-                fitted_rows(axes, spec, x, by, levels[level])
+                fitted_rows(axes, model, x, by, levels[level])
         else:
             intervals(axes, values[rows], draws[category, rows], prob, style == "violins")
         about = {by: levels[level], quantity.name: names[category]}
@@ -94,13 +94,13 @@ def plot_predictions(
     return finished(figure, posterior)
 
 
-def time_columns(spec: ModelSpec, frame: pd.DataFrame) -> tuple[list[str], list[str]]:
+def time_columns(model: ResponseModel, frame: pd.DataFrame) -> tuple[list[str], list[str]]:
     """The columns that hold times, and those that may tell series apart."""
-    serial = spec.autoregression.nodes if spec.autoregression else []
+    serial = model.observations.nodes
     dates = [name for name in frame if type_name(frame[name]) == "dates"]
-    others = [*spec.names_in(serial[1:]), *spec.columns(observed=False)]
-    series = [n for n in others if n in frame and n in spec.grouping_columns]
-    return [*spec.names_in(serial[:1]), *dates], series
+    others = [*model.names_in(serial[1:]), *model.columns(observed=False)]
+    series = [n for n in others if n in frame and n in model.grouping_columns]
+    return [*model.names_in(serial[:1]), *dates], series
 
 
 def intervals(axes: Any, values: pd.Series, draws: Array, prob: float, has_violins: bool) -> None:
@@ -127,9 +127,9 @@ def ribbons(axes: Any, times: pd.Series, draws: Array, prob: float) -> None:
     axes.plot(x, mean, color=MODEL_COLOR)
 
 
-def fitted_rows(axes: Any, spec: ModelSpec, x: Any, by: str | None, level: Any) -> None:
-    frame = spec.table.frame
+def fitted_rows(axes: Any, model: ResponseModel, x: Any, by: str | None, level: Any) -> None:
+    frame = model.table.frame
     if x in frame and (by is None or by in frame):
         rows = np.isin(labels_of(frame[by]), labels_of([level])) if by else slice(None)
-        is_censored = spec.values.get("censored", np.zeros(len(frame), bool))
-        points(axes, frame[x].to_numpy()[rows], spec.values["y"][rows], is_censored[rows])
+        is_censored = model.values.get("censored", np.zeros(len(frame), bool))
+        points(axes, frame[x].to_numpy()[rows], model.values["y"][rows], is_censored[rows])

@@ -38,7 +38,7 @@ def plot_surface(
     has_points: bool,
 ) -> Figure:
     """Alone, it has the width of its interval beside it."""
-    grids = Grids(posterior.spec)
+    grids = Grids(posterior.model)
     chosen = grids.chosen(question.variables)
     x, y = (Axis.of(grids, "x", {name: given}, True) for name, given in chosen.items())
     assert x.name and y.name
@@ -46,7 +46,7 @@ def plot_surface(
     if is_flat or any(map(grids.is_factor, chosen)) or (question.by and split):
         raise OptionError("A surface takes two numbers as x, and one further predictor as panels.")
     panel, names = Axis.of(grids, "panels", split or question.by), [""]
-    if quantity.has_categories and (categories := posterior.spec.family.categories):
+    if quantity.has_categories and (categories := posterior.model.family.categories):
         names = [Axis(quantity.name, []).title(label) for label in categories.labels]
     check_panels(count := len(panel.values) * len(names), "Choose fewer values for the panels.")
     found = Estimates.of(posterior, question, quantity, [panel, y, x], prob)

@@ -1,6 +1,7 @@
 """What `print` shows of a model and of a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from formulastan.errors import counted, listing
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.summary import PREDICTED
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 
 MOST_ROWS = 60
+MARGIN = 9
 STYLES = {"ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f", "p_positive": ".3f"}
 
 
@@ -31,21 +34,40 @@ def priors_table(spec: ModelSpec) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=["prior", "key", "default", "note"])
 
 
-def model_facts(spec: ModelSpec) -> dict[str, str]:
-    rows = [counted(len(spec.table), "row")]
-    if spec.dropped_rows:
-        rows.append(f"{spec.dropped_rows:,} dropped for missing values")
-    if "censored" in spec.values:
-        kinds = spec.response.censoring_kinds(spec.table)
+def rows_of(model: ResponseModel) -> list[str]:
+    words = [counted(len(model.table), "row")]
+    if "censored" in model.values:
+        kinds = model.response.censoring_kinds(model.table)
         counts = {"right": 1, "left": -1, "interval": 2}.items()
-        rows += [
+        words += [
             f"{np.sum(kinds == k):,} {side}-censored" for side, k in counts if k == 1 or k in kinds
         ]
-    facts = {"Formula": spec.formula, "Family": spec.family.describe(), "Data": ", ".join(rows)}
+    return words
+
+
+def fact(title: str, model: ResponseModel) -> str:
+    return model.observations.facts.get(title, "")
+
+
+def model_facts(spec: ModelSpec) -> dict[str, str]:
+    def each(describe: Callable[[ResponseModel], str]) -> str:
+        texts = ((model.name, describe(model)) for model in spec.responses)
+        return "\n".join(f"{name}: " * bool(name) + text for name, text in texts if text)
+
+    rows = (
+        [counted(len(spec.table), "row")]
+        if spec.has_several_responses
+        else rows_of(spec.responses[0])
+    )
+    rows[1:1] = [f"{spec.dropped_rows:,} dropped for missing values"] * bool(spec.dropped_rows)
+    data = ", ".join(rows)
+    if spec.has_several_responses and any(rows_of(model) != rows[:1] for model in spec.responses):
+        data += "\n" + each(lambda model: ", ".join(rows_of(model)))
+    facts = {"Formula": spec.formula, "Family": each(lambda m: m.family.describe()), "Data": data}
     if groups := {block.grouping.label: block.size.value for block in spec.blocks}:
         facts["Groups"] = ", ".join(f"{name} ({count:,})" for name, count in groups.items())
-    if spec.autoregression:
-        facts["Time"] = spec.autoregression.describe()
+    for title in (title for observations in spec.observed_together for title in observations.facts):
+        facts[title] = each(partial(fact, title))
     return facts
 
 
@@ -99,5 +121,6 @@ def page(
     closing: list[str],
     most_rows: int | None = MOST_ROWS,
 ) -> str:
-    heading = "\n".join(f"{name + ':':<9}{fact}" for name, fact in facts.items())
+    margin = "\n" + " " * MARGIN
+    heading = "\n".join(f"{k + ':':<{MARGIN}}" + v.replace("\n", margin) for k, v in facts.items())
     return "\n\n".join([heading, table.to_string(max_rows=most_rows), *closing])

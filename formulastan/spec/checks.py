@@ -1,10 +1,13 @@
 """Checks on a whole model that no single term can make."""
 
+import graphlib
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
 from formulastan.errors import FormulaError, PriorError, listing
+from formulastan.spec.formulas import Formulas
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.intercept import Intercept
 from formulastan.terms.slopes import Slopes
@@ -13,6 +16,22 @@ from formulastan.terms.slopes import Slopes
 def check_rows(spec: ModelSpec) -> None:
     """Encoding refuses bad rows, which should not wait until the fit."""
     _ = spec.rows
+
+
+def check_circles(formulas: Mapping[str, Formulas]) -> None:
+    """Responses that predict each other have no joint distribution of this kind."""
+    owners = {n.name: name for name, own in formulas.items() for n in own.response.node.names()}
+    predictors = {
+        name: {owners[column] for column in own.predicting_columns if column in owners} - {name}
+        for name, own in formulas.items()
+    }
+    try:
+        graphlib.TopologicalSorter(predictors).prepare()
+    except graphlib.CycleError as error:
+        raise FormulaError(
+            f"The responses predict each other in a circle: {' -> '.join(error.args[1])}. "
+            "Take one of them off a right side."
+        ) from None
 
 
 def check_labels(spec: ModelSpec) -> None:

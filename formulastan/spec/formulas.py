@@ -1,4 +1,4 @@
-"""Sorts a formula's statements: the main one, further formulas, and fixed parameters."""
+"""Sorts one response's statements: the main one, further formulas, and fixed parameters."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -8,14 +8,12 @@ from formulastan.design.factors import FACTOR_FUNCTIONS
 from formulastan.errors import suggestion
 from formulastan.families.response import Response
 from formulastan.formula.algebra import Expansion, expand, is_bar
-from formulastan.formula.foreign import refuse_foreign_functions
 from formulastan.formula.nodes import Call, Dot, Name, Node, split
-from formulastan.formula.parser import parse_statements
+from formulastan.formula.parser import Statement, parse_statements
 
 
 @dataclass(frozen=True)
 class Formulas:
-    text: str  # as R would print it
     response: Response
     main: Node
     expansions: dict[str, Expansion]  # by the parameter that they predict
@@ -24,18 +22,22 @@ class Formulas:
     nonlinear_parameters: list[str]
     columns: list[str]
 
+    @property
+    def predicting_columns(self) -> set[str]:
+        terms = (node for each in self.expansions.values() for term in each.terms for node in term)
+        nodes = [*terms, *[self.main] * bool(self.nonlinear_parameters)]
+        return {name.name for node in nodes for name in data_names(node)}
 
-def read_formulas(text: str, columns: Collection[str], not_kept: Collection[str]) -> Formulas:
-    """`not_kept` were columns once, so the formula may still take them out, as in `. - id`."""
-    first, *further = statements = parse_statements(text)
-    for statement in statements:
-        refuse_foreign_functions(statement.left)
-        refuse_foreign_functions(statement.right)
-    if first.operator != "~":
-        raise first.left.error("The first formula needs a '~', as in `y ~ x`.")
+
+def read_formulas(
+    statements: list[Statement], columns: Collection[str], dot: list[str], not_kept: Collection[str]
+) -> Formulas:
+    """`dot` are the columns that `.` stands for.
+
+    `not_kept` were columns once, so the formula may still take them out, as in `. - id`.
+    """
+    first, *further = statements
     response = Response.parse(first.left)
-    in_response = {name.name for name in first.left.names()}
-    dot = [name for name in columns if name not in in_response]
     expansions, fixed = {}, {}
     left_sides: dict[str, Name] = {}
     for statement in further:
@@ -64,9 +66,8 @@ def read_formulas(text: str, columns: Collection[str], not_kept: Collection[str]
             used.append(node)
         for node in expansion.removed:
             columns_in([node], columns, not_kept)
-    shown = "; ".join(f"{each.left} {each.operator} {each.right}" for each in statements)
     names = columns_in(used, columns, nonlinear)
-    return Formulas(shown, response, first.right, expansions, fixed, left_sides, nonlinear, names)
+    return Formulas(response, first.right, expansions, fixed, left_sides, nonlinear, names)
 
 
 def names_in(text: str) -> set[str]:

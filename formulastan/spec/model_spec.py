@@ -1,98 +1,85 @@
-"""The model, and its rows as arrays."""
+"""The whole model: its responses' models, and what they share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from formulastan.arrays import Array, Encoded
+from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
 from formulastan.design.table import Table
-from formulastan.families.base import Family, Theta
-from formulastan.families.likelihood import Likelihood, along_rows
-from formulastan.families.response import Response
-from formulastan.formula.nodes import Name, Node
-from formulastan.observations.autoregression import Autoregression
+from formulastan.errors import DataError, OptionError, check_choice, listing
+from formulastan.observations.base import Observations
+from formulastan.observations.rows import JointRows
 from formulastan.parameters import Draws, Parameter
-from formulastan.spec.nonlinear import NonLinear
-from formulastan.symbolic import Value, stack
-from formulastan.terms.base import SPECIFIC, Component, Term
+from formulastan.spec.response_model import Groups, ResponseModel
+from formulastan.terms.base import Component, Term
 from formulastan.terms.groups.block import GroupBlock
-from formulastan.terms.groups.membership import MemberTerm
-from formulastan.terms.groups.term import GroupTerm
-from formulastan.terms.latent.measured import Measured
 from formulastan.terms.predictor import Predictor
-
-# What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
-Groups = bool | str | Mapping[str, bool | str]
-
-
-def use_of(term: Term, groups: Groups) -> bool | str:
-    if not isinstance(term, GroupTerm):
-        return True
-    return groups[term.block.grouping.label] if isinstance(groups, Mapping) else groups
-
-
-@dataclass(frozen=True)
-class Rows:
-    table: Table
-    count: int
-    terms: dict[Term, Encoded]  # a term that is absent contributes nothing
-    values: Encoded  # the response, its qualifiers, and a non-linear formula's covariates
-
-    @property
-    def total_weight(self) -> float:
-        return float(np.sum(self.values.get("weights", self.count)))
-
-    def take(self, rows: slice | Array) -> "Rows":
-        def taken(encoded: Encoded) -> Encoded:
-            return {name: values[rows] for name, values in encoded.items()}
-
-        count = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
-        terms = {term: taken(encoded) for term, encoded in self.terms.items()}
-        return Rows(self.table, count, terms, taken(self.values))
 
 
 @dataclass(frozen=True, eq=False)
 class ModelSpec:
     formula: str
-    family: Family
-    response: Response
-    predictors: tuple[Predictor, ...]
-    constants: dict[str, Parameter | float]  # the family's parameters that have no formula
-    nonlinear: NonLinear | None
-    autoregression: Autoregression | None
-    table: Table
-    values: Encoded
-    dropped_rows: int
+    responses: tuple[ResponseModel, ...]
+    table: Table  # all the rows; with several responses, its columns may have gaps
+    dropped_rows: int = 0
+
+    @property
+    def has_several_responses(self) -> bool:
+        return len(self.responses) > 1
+
+    @property
+    def family_names(self) -> str | dict[str, str]:
+        names = {model.name: model.family.name for model in self.responses}
+        return names.get("", names)
+
+    def response_named(self, name: str | None = None) -> ResponseModel:
+        """A lone response needs no name."""
+        known = {each.name or str(each.response.node): each for each in self.responses}
+        if name is None and self.has_several_responses:
+            raise OptionError(
+                f'This is about one response. Name it, as in response="{self.responses[0].name}": '
+                f"the model has {listing(known, 12)}."
+            )
+        if name:
+            check_choice("response", name, list(known))
+        return known[name] if name else self.responses[0]
+
+    @cached_property
+    def observed_together(self) -> dict[Observations, list[ResponseModel]]:
+        found: dict[Observations, list[ResponseModel]] = {}
+        for model in self.responses:
+            found.setdefault(model.observations, []).append(model)
+        return found
+
+    @property
+    def has_independent_rows(self) -> bool:
+        return all(each.has_independent_rows for each in self.observed_together)
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        return [predictor for model in self.responses for predictor in model.predictors]
 
     @cached_property
     def terms(self) -> list[Term]:
-        return [term for predictor in self.predictors for term in predictor.terms]
+        return [term for model in self.responses for term in model.terms]
 
     @cached_property
     def components(self) -> list[Component]:
-        parts = dict.fromkeys(part for term in self.terms for part in term.components)
-        return [*parts, *([self.autoregression] if self.autoregression else [])]
+        return list(dict.fromkeys(part for model in self.responses for part in model.components))
 
     @cached_property
     def blocks(self) -> list[GroupBlock]:
-        return [part for part in self.components if isinstance(part, GroupBlock)]
+        return list(dict.fromkeys(block for model in self.responses for block in model.blocks))
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        """In the order of a summary."""
-        own = [value for value in self.constants.values() if isinstance(value, Parameter)]
-        parts = sorted(self.components, key=lambda part: isinstance(part, GroupBlock))
-        thresholds = [parameter for parameter in own if parameter.role == "threshold"]
-        ordered = [
-            *thresholds,
-            *(parameter for part in parts for parameter in part.parameters),
-            *own,
-        ]
-        return list(dict.fromkeys(ordered))
+        """In the order of a summary: by response, and last what they share."""
+        listed = [parameter for model in self.responses for parameter in model.parameters]
+        return list(dict.fromkeys(listed[::-1]))[::-1]
 
     @cached_property
     def sampled(self) -> list[Parameter]:
@@ -108,173 +95,77 @@ class ModelSpec:
         return draws | {key: value for each in moved for key, value in each.items()}
 
     @cached_property
-    def rows(self) -> Rows:
-        terms = {term: term.encode(self.table) for term in self.terms}
-        return Rows(self.table, len(self.table), terms, self.values)
+    def rows(self) -> JointRows:
+        return JointRows.among(len(self.table), {each.name: each.rows for each in self.responses})
 
     @cached_property
     def notes(self) -> list[str]:
-        notes = [note for term in self.terms for note in term.notes(self.table)]
-        return list(dict.fromkeys(self.table.notes() + notes))
-
-    @cached_property
-    def has_linear_mean(self) -> bool:
-        """Whether E[y] is mu's predictor itself, so that group effects average out of it."""
-        is_mu = type(self.family).mean is Family.mean and self.family.link.name == "identity"
-        is_bounded = np.isfinite(self.family.domain).any() or "lower" in self.values
-        return is_mu and not is_bounded and not self.nonlinear
-
-    @property
-    def has_bounded_mean(self) -> bool:
-        return bool(self.family.domain[1] == 1 or self.family.categories or self.family.is_circular)
-
-    @property
-    def rows_are_interchangeable(self) -> bool:
-        """Whether rows with the same columns have the same mean in every draw."""
-        return not any(isinstance(term, Measured | MemberTerm) for term in self.terms)
+        return list(dict.fromkeys(note for model in self.responses for note in model.notes))
 
     def columns(self, observed: bool, groups: Groups = True) -> list[str]:
-        """What new rows need: to be predicted, or with `observed` to be scored as well."""
-        nodes = self.response.nodes(self.family, observed)
-        nodes += self.nonlinear.covariates if self.nonlinear else []
-        nodes += self.autoregression.nodes if self.autoregression else []
-        for term in self.terms:
-            if (use := use_of(term, groups)) is True:
-                nodes += term.nodes
-            elif use and isinstance(term, GroupTerm):
-                nodes += term.column_nodes
-        return self.names_in(nodes)
+        needed = (name for model in self.responses for name in model.columns(observed, groups))
+        return list(dict.fromkeys(needed))
 
-    def interacting_with(self, names: Sequence[str]) -> set[str]:
-        """These columns, and those on which their part of any linear predictor depends."""
-        parts = (self.names_in(nodes) for term in self.terms for nodes in term.addend_nodes)
-        return set(names).union(*(part for part in parts if not set(names).isdisjoint(part)))
-
-    def has_response(self, data: Any) -> bool:
-        """Whether new rows can be scored as well as predicted."""
+    def has_responses(self, data: Any) -> bool:
+        """Whether new rows can all be scored as well as predicted."""
         if data is None:
             return True
         frame, needed = as_frame(data), self.columns(observed=True)
         return set(needed) <= set(frame) and not frame[needed].isna().any(axis=None)
 
-    def names_in(self, nodes: Sequence[Node]) -> list[str]:
-        names = dict.fromkeys(name.name for node in nodes for name in node.names())
-        return [name for name in names if name in self.table.frame]
-
-    @cached_property
-    def grouping_columns(self) -> set[str]:
-        """The columns that only name groups, so that their values may be of any type."""
-        nodes = [node for block in self.blocks for node in block.grouping.nodes]
-        series = self.autoregression.nodes[1:] if self.autoregression else []
-        nodes += series
-        computed = self.names_in([node for node in nodes if not isinstance(node, Name)])
-        return set(self.names_in(nodes)) - {
-            *computed,
-            *(set(self.columns(True, "average")) - set(self.names_in(series))),
-        }
-
-    def encode(self, data: Any, observed: bool, groups: Groups = True) -> Rows:
-        """The rows of `data`, or the training rows. `groups` is as in `predict`."""
+    def encode(self, data: Any, observed: bool) -> JointRows:
+        """The rows of `data`, or the training rows."""
         if data is None:
-            table = self.table
-        else:
-            data, names = as_frame(data), self.columns(observed, groups)
-            # Even averaged over, a row's memberships count for more if they are the same group.
-            members = [t for t in self.terms if isinstance(t, MemberTerm) and use_of(t, groups)]
-            known = self.names_in([node for term in members for node in term.nodes])
-            names += [n for n in known if n not in names and n in data and data[n].notna().all()]
-            table = self.table.for_new(data, names, self.grouping_columns)
-        terms = {}
-        for term in self.terms:
-            if (use := use_of(term, groups)) is True:
-                terms[term] = term.encode(table)
-            elif use and isinstance(term, GroupTerm):
-                terms[term] = term.encode_columns(table)
-        values = self.values
-        if data is not None:
-            values = self.response.encode(self.family, table, observed)
-            values |= self.nonlinear.encode(table) if self.nonlinear else {}
-        if self.autoregression:
-            values = values | self.autoregression.encode(table)
-        return Rows(table, len(table), terms, values)
+            return self.rows
+        frame = as_frame(data)
+        own = {model.name: model.encode(frame, observed) for model in self.responses}
+        if len(frame) and not any(rows.count for rows in own.values()):
+            raise DataError(f"The data have no value of {listing(own, 12)} to score. Add them.")
+        return JointRows.among(len(frame), own)
 
-    def theta(
-        self,
-        etas: Sequence[Value],
-        constants: Mapping[str, Value],
-        value: Callable[[str], Value],
-    ) -> Theta:
-        """The family's parameters, from arrays or from Stan code. `value` reads the rows."""
-        theta = dict(constants)
-        locations, specific, inner = [], [], {}
-        for predictor, eta in zip(self.predictors, etas, strict=True):
-            if predictor.target == "mu":
-                locations.append(eta)
-            elif predictor.target == SPECIFIC:
-                specific.append(eta)
-            elif self.nonlinear and predictor.target in self.nonlinear.parameters:
-                inner[predictor.target] = eta
-            else:
-                theta[predictor.target] = predictor.link.inverse(eta)
-        if self.nonlinear:
-            locations = [self.nonlinear.evaluate(inner, value)]
-        if specific:
-            theta["threshold"] = theta["threshold"] - stack(specific)
-        if "trials" in self.values:
-            theta["trials"] = value("trials")
-        if "se" in self.values:
-            se = value("se")
-            theta["sigma"] = np.hypot(theta["sigma"], se) if "sigma" in theta else se
-        return theta | self.family.location(locations)
-
-    def linear_predictors(
-        self, rows: Rows, draws: Draws, seed: int, with_unseen: bool = True
-    ) -> list[Array]:
-        """`with_unseen` draws effects for unseen groups, which otherwise get none."""
-
-        def contribution(term: Term) -> Array:
-            if not with_unseen and isinstance(term, GroupTerm):
-                return term.seen_contribution(rows.terms[term], draws)
-            return term.contribution(rows.terms[term], draws, seed)
-
+    def linear_predictors(self, rows: JointRows, draws: Draws, seed: int) -> list[Array]:
+        """For each of `predictors`, in all the rows."""
         etas = []
-        for predictor in self.predictors:
-            parts = [
-                contribution(term)
-                for term in predictor.terms
-                if term in rows.terms and ("index" in rows.terms[term] or not term.is_group_level)
-            ]
-            etas.append(sum(parts[1:], parts[0]) if parts else np.zeros((1, 1)))
+        for model in self.responses:
+            own = rows.own[model.name]
+            for eta in model.linear_predictors(own, draws, seed):
+                etas.append(
+                    rows.padded(model.name, np.broadcast_to(eta, (own.count, eta.shape[1])))
+                )
         return etas
 
-    @np.errstate(all="ignore")
-    def likelihood(self, rows: Rows, etas: Sequence[Array], draws: Draws, count: int) -> Likelihood:
-        """`draws` need hold only the family's own parameters. `count` is the number of draws."""
-        constants = {
-            name: along_draws(draws[value], value) if isinstance(value, Parameter) else value
-            for name, value in self.constants.items()
-        }
-        shape = (rows.count, count)
-        full = [np.broadcast_to(eta, shape) for eta in etas]
-        theta = self.theta(full, constants, lambda name: along_rows(rows.values[name]))
-        if self.autoregression:
-            carried, spread = self.autoregression.memory(rows.values["lag"], draws)
-            earlier = self.rows.take(rows.values["previous"])
-            residuals = (
-                along_rows(earlier.values["y"]) - self.linear_predictors(earlier, draws, 0)[0]
-            )
-            theta |= self.family.location([theta["eta"] + carried * residuals])
-            theta["sigma"] = theta["sigma"] * spread
-        return Likelihood(self.family, rows.values, theta, shape)
+    def log_density(
+        self, rows: JointRows, etas: Sequence[Array], draws: Draws, count: int
+    ) -> Array:
+        """Of all that each row has. `draws` need hold only what no predictor does."""
+        waiting, own = iter(etas), {}
+        for model in self.responses:
+            own[model.name] = [rows.picked(model.name, next(waiting)) for _ in model.predictors]
+        parts = []
+        for observations, models in self.observed_together.items():
+            if any(rows.own[model.name].count for model in models):
+                by_name = {
+                    m.name: m.likelihood(rows.own[m.name], own[m.name], draws, count)
+                    for m in models
+                }
+                parts.append(observations.log_density(rows, by_name, draws))
+        return sum(parts[1:], parts[0]) if parts else np.zeros((rows.count, count))
+
+    def with_each(self, change: Callable[[Observations], Observations]) -> "ModelSpec":
+        changed = {each: change(each) for each in self.observed_together}
+        if all(old is new for old, new in changed.items()):
+            return self
+        models = (replace(each, observations=changed[each.observations]) for each in self.responses)
+        return replace(self, responses=tuple(models))
 
     def unconditioned(self) -> "ModelSpec":
         """The model, with predictions that make no use of the fitted rows' residuals."""
-        return (
-            replace(self, autoregression=self.autoregression.unconditioned())
-            if self.autoregression
-            else self
-        )
+        return self.with_each(lambda each: each.unconditioned())
 
+    def with_independent_rows(self) -> "ModelSpec":
+        return self.with_each(lambda each: each if each.has_independent_rows else Observations())
 
-def along_draws(values: Array, parameter: Parameter) -> Array:
-    return values if parameter.constraint.is_scalar else values[:, None, :]
+    def alone(self, model: ResponseModel) -> "ModelSpec":
+        """One response with independent rows, for a rough look at its posterior."""
+        plain = replace(model, observations=Observations(), numbers=np.arange(len(model.table)))
+        return ModelSpec(self.formula, (plain,), model.table)

@@ -8,8 +8,10 @@ import numpy as np
 
 from formulastan.approximation.base import Mode
 from formulastan.arrays import Array
+from formulastan.observations.base import Observations
+from formulastan.observations.rows import JointRows
 from formulastan.parameters import Draws, Parameter
-from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.base import Component
 from formulastan.terms.groups.block import GroupBlock
 
@@ -83,20 +85,28 @@ def by_label(values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RowLikelihood(Piece):
-    glm: Any = None  # the parts for one of Stan's `_glm` densities
-    grain: int | None = None  # the rows in each thread's slice
-    template = "likelihoods/rows"
+    observations: Observations
+    template = "likelihood"
+
+    @property
+    def statements(self) -> str:
+        """The template whose `likelihood` macro writes them, when it is given `subject`."""
+        return self.observations.template
+
+    @property
+    def subject(self) -> Any:
+        return self.observations
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions(Piece):
-    template = "likelihoods/predictions"
+    template = "predictions"
 
 
 @dataclass(frozen=True)
 class Plan:
     spec: ModelSpec
-    rows: Rows
+    rows: JointRows
     pieces: dict[Hashable, Piece]  # in the program's order, by what they stand for
     is_textbook: bool = True
     forms: tuple[str, ...] = ()  # a line on each fast form in use
@@ -108,19 +118,33 @@ class Plan:
     rivals: tuple[Mode, ...] = ()  # other modes with a mass that matters
 
     @classmethod
-    def textbook(cls, spec: ModelSpec, rows: Rows, is_textbook: bool = True) -> "Plan":
+    def textbook(cls, spec: ModelSpec, rows: JointRows, is_textbook: bool = True) -> "Plan":
         """Without `is_textbook`, less what only a reader needs: where the fast forms start from."""
         pieces: dict[Hashable, Piece] = {each: ParameterPiece(each, True) for each in spec.sampled}
         centered = [block for block in spec.blocks if block.is_centered]
         pieces |= {(Uncentering, each): Uncentering(each) for each in centered}
         pieces |= {component: ComponentPiece(component) for component in spec.components}
         pieces |= {(Shift, each): Shift(each) for each in spec.sampled if each.centering}
-        pieces["likelihood"] = RowLikelihood()
+        pieces |= {cls.likelihood_key(each): RowLikelihood(each) for each in spec.observed_together}
         pieces |= {"predictions": Predictions()} if is_textbook else {}
         return cls(spec, rows, pieces, is_textbook)
 
+    @staticmethod
+    def likelihood_key(observations: Observations) -> Hashable:
+        return RowLikelihood, observations
+
+    @property
+    def likelihoods(self) -> dict[Hashable, Piece]:
+        keys = map(self.likelihood_key, self.spec.observed_together)
+        return {key: self.pieces[key] for key in keys}
+
     def using(self, form: str, pieces: dict[Any, Piece], **changes: Any) -> "Plan":
-        return replace(self, pieces=self.pieces | pieces, forms=(*self.forms, form), **changes)
+        return replace(
+            self,
+            pieces=self.pieces | pieces,
+            forms=tuple(dict.fromkeys([*self.forms, form])),
+            **changes,
+        )
 
     def without(self, *keys: Hashable) -> "Plan":
         return replace(self, pieces={k: piece for k, piece in self.pieces.items() if k not in keys})

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from formulastan.arrays import Array
-from formulastan.spec.model_spec import Rows
+from formulastan.observations.rows import JointRows
+from formulastan.stan.joint_rows import JointView
 from formulastan.stan.layout import comment_text, indented
 from formulastan.stan.plan import Plan
-from formulastan.stan.rows import RowView
 from formulastan.stan.writer import Writer
 from formulastan.template_files import BLOCKS, environment, expand
 
@@ -46,10 +46,10 @@ class Program:
         return re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), message)
 
 
-def render(plan: Plan, new_rows: Rows | None = None, is_neutral: bool = False) -> Program:
+def render(plan: Plan, new_rows: JointRows | None = None, is_neutral: bool = False) -> Program:
     """Without `new_rows`, the generated quantities predict nothing."""
     stan = Writer(is_neutral)
-    rows = RowView(stan, plan.spec, plan.rows)
+    rows = JointView(stan, plan.spec, plan.rows)
     new = replace(rows, rows=new_rows or plan.rows.take(slice(0)), is_new=True)
     for parameter in plan.spec.parameters:  # these get the first choice of names
         stan.reported(parameter)

@@ -1,15 +1,16 @@
 """A set of rows as Stan sees it: the training rows, a thread's slice of them, or new rows."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from formulastan.arrays import Array, Encoded
 from formulastan.families.base import Density, Theta
+from formulastan.observations.rows import Rows
 from formulastan.parameters import Parameter
-from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.spec.response_model import ResponseModel
 from formulastan.stan import intervals
 from formulastan.stan.writer import Writer
 from formulastan.symbolic import Code, Value
@@ -31,18 +32,20 @@ NEEDS_RESPONSE = ("y", "weights", "censored", "censored_lower", "censored_upper"
 
 
 @dataclass(frozen=True)
-class RowView:
+class RowSet:
+    """The sizes and names that go with some rows."""
+
     stan: Writer
-    spec: ModelSpec
-    rows: Rows
-    is_new: bool = False
-    is_slice: bool = False  # the rows from `start` to `end`
+    is_new: bool = field(default=False, kw_only=True)
+    is_slice: bool = field(default=False, kw_only=True)  # the rows from `start` to `end`
 
-    def fitted(self) -> "RowView":
-        return RowView(self.stan, self.spec, self.spec.rows)
+    @property
+    def row_count(self) -> int:
+        raise NotImplementedError
 
-    def sliced(self) -> "RowView":
-        return replace(self, is_slice=True)
+    @property
+    def is_scored(self) -> bool:
+        raise NotImplementedError
 
     @property
     def section(self) -> str:
@@ -50,7 +53,7 @@ class RowView:
 
     @property
     def total(self) -> str:
-        name, count = self.renamed(self.stan.name("N")), self.rows.count
+        name, count = self.renamed(self.stan.name("N")), self.row_count
         if self.is_new:
             return self.stan.data("int<lower=0>", name, count, "", self.section)
         return self.stan.data("int<lower=0>", name, count, f"rows: {count:,}", "Sizes")
@@ -62,12 +65,36 @@ class RowView:
     @property
     def scored(self) -> str:
         """The number of new rows that come with a response."""
-        count = self.rows.count if "y" in self.rows.values else 0
         kind, name = f"int<lower=0, upper={self.total}>", self.stan.name("N_scored")
+        count = self.row_count * self.is_scored
         return self.stan.data(kind, name, count, "rows with a response to score", self.section)
+
+    @property
+    def log_lik(self) -> str:
+        return self.stan.name("log_lik")
 
     def renamed(self, name: str) -> str:
         return self.stan.suffixed(name, "new") if self.is_new else name
+
+
+@dataclass(frozen=True)
+class RowView(RowSet):
+    model: ResponseModel
+    rows: Rows
+
+    @property
+    def row_count(self) -> int:
+        return self.rows.count
+
+    @property
+    def is_scored(self) -> bool:
+        return "y" in self.rows.values
+
+    def fitted(self) -> "RowView":
+        return replace(self, rows=self.model.rows, is_new=False) if self.is_new else self
+
+    def sliced(self) -> "RowView":
+        return replace(self, is_slice=True)
 
     def of(self, term: Term) -> Encoded:
         return self.rows.terms[term]
@@ -87,19 +114,25 @@ class RowView:
         return f"{name}[start:end]" if self.is_slice else name
 
     def named(self, role: str, owner: Hashable, words: object) -> str:
-        return self.stan.name(role, owner, str(words), alone=True)
+        """In the user's words, and among several responses with this one's name."""
+        name = self.model.name
+        return self.stan.name(role, (owner, name), f"{words}_{name}", alone=True)
 
     # The response and the family's parameters
 
     @property
     def response(self) -> str:
-        return self.named("y", None, self.spec.response.node)
+        return self.stan.name("y", None, str(self.model.response.node), alone=True)
+
+    @property
+    def predicted(self) -> str:
+        return self.stan.suffixed(self.response, "pred")
 
     def has(self, key: str) -> bool:
-        return key in self.spec.values or key in self.rows.values
+        return key in self.model.values or key in self.rows.values
 
     def response_kind(self, size: str = "{}", is_drawn: bool = False) -> str:
-        family = self.spec.family
+        family = self.model.family
         support, width = family.support, len(family.categories or ())
         if family.is_multivariate:
             return (
@@ -116,13 +149,13 @@ class RowView:
 
     def value(self, key: str, at: str | None = None) -> Code:
         """One of the rows' values: all of it, or what the index `at` picks."""
-        family = self.spec.family
+        family = self.model.family
         values: Array = (
-            self.rows.values[key] if key in self.rows.values else self.spec.values[key][:0]
+            self.rows.values[key] if key in self.rows.values else self.model.values[key][:0]
         )
         if key == "y":
             kind, name = self.response_kind(), self.response
-            note = str(self.spec.response.node)
+            note = str(self.model.response.node)
             if family.is_one_of_categories and family.categories:
                 codes = enumerate(family.categories.labels[:8], 1)
                 note = ", ".join(f"{number} = {label}" for number, label in codes)
@@ -142,16 +175,17 @@ class RowView:
 
     def eta(self, predictor: Predictor) -> str:
         link = "" if predictor.link.name == "identity" else f"{predictor.link.name}_"
-        if predictor.target in ("mu", *(each.name for each in self.spec.family.parameters)):
-            role = "eta" if self.spec.family.categories else link + predictor.target
-            role = role if predictor.target == "mu" else link + predictor.target
-            return self.renamed(self.stan.name(role, predictor, predictor.category or ""))
+        stem = "_".join(filter(None, [self.model.name, predictor.category]))
         if predictor.target == SPECIFIC:
-            return self.renamed(self.stan.name("specific", predictor, predictor.category))
-        return self.renamed(self.named("inner", predictor, predictor.target))
+            return self.renamed(self.stan.name("specific", predictor, stem))
+        if predictor.target not in ("mu", *(each.name for each in self.model.family.parameters)):
+            return self.renamed(self.named("inner", predictor, predictor.target))
+        is_latent = predictor.target == "mu" and self.model.family.categories
+        role = "eta" if is_latent else link + predictor.target
+        return self.renamed(self.stan.name(role, predictor, stem))
 
     def constant(self, name: str) -> Code:
-        value = self.spec.constants[name]
+        value = self.model.constants[name]
         if isinstance(value, Parameter):
             return Code(self.stan.reported(value), is_vector=not value.constraint.is_scalar)
         return Code(
@@ -161,16 +195,16 @@ class RowView:
     def theta(self, at: str | None = None) -> Theta:
         etas = [
             Code(self.eta(predictor) + (f"[{at}]" if at else ""), is_vector=at != "n")
-            for predictor in self.spec.predictors
+            for predictor in self.model.predictors
         ]
-        constants = {name: self.constant(name) for name in self.spec.constants}
+        constants = {name: self.constant(name) for name in self.model.constants}
 
         def value(key: str) -> Code | None:
             # Several counts carry their own total, so only a new draw needs to be told it.
-            is_implied = key == "trials" and self.spec.family.is_multivariate and not self.is_new
+            is_implied = key == "trials" and self.model.family.is_multivariate and not self.is_new
             return None if is_implied else self.value(key, at)
 
-        return self.spec.theta(etas, constants, value)
+        return self.model.theta(etas, constants, value)
 
     # The likelihood
 
@@ -179,9 +213,9 @@ class RowView:
         """Whether one statement can cover all the rows that are not censored."""
         if self.has("weights") or self.has("lower") or (self.has("censored") and self.is_slice):
             return False
-        if self.spec.nonlinear and not self.spec.nonlinear.is_vectorised:
+        if self.model.nonlinear and not self.model.nonlinear.is_vectorised:
             return False
-        return self.spec.family.stan_density(self.theta("n")).is_vectorised
+        return self.model.family.stan_density(self.theta("n")).is_vectorised
 
     def statement(self, density: Density, at: str | None = None) -> str:
         y = self.value("y", at)
@@ -191,18 +225,18 @@ class RowView:
 
     @property
     def unnormalised(self) -> str:
-        return "_" + self.spec.family.density_suffix.replace("lp", "lup")
+        return "_" + self.model.family.density_suffix.replace("lp", "lup")
 
     def add(self, code: Code) -> str:
         return f"{'total' if self.is_slice else 'target'} += {self.stan.code(code)};"
 
     def density(self, at: str | None = None) -> Density:
-        return self.spec.family.stan_density(self.theta(at))
+        return self.model.family.stan_density(self.theta(at))
 
     def log_between(self, lower: str, upper: str) -> Code:
         """log P(lower < y <= upper) in row n."""
         ends = self.value(lower, "n"), self.value(upper, "n")
-        return intervals.log_between(self.spec.family, *ends, self.theta("n"))
+        return intervals.log_between(self.model.family, *ends, self.theta("n"))
 
     def log_likelihood(self, is_censored: bool) -> Code:
         """Of row n."""
@@ -210,14 +244,14 @@ class RowView:
         if is_censored:
             result = self.log_between("censored_lower", "censored_upper")
         else:
-            result = self.spec.family.log_density(self.value("y", "n"), self.theta("n"))
+            result = self.model.family.log_density(self.value("y", "n"), self.theta("n"))
         if self.has("lower"):
             result = result - self.log_between("lower", "upper")
         return self.value("weights", "n") * result if self.has("weights") else result
 
     def draw(self) -> Code:
         """A new response for row n."""
-        family = self.spec.family
+        family = self.model.family
         if not self.has("lower"):
             return family.stan_sample(self.theta("n"))
         ends = self.value("lower", "n"), self.value("upper", "n")

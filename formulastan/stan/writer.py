@@ -4,6 +4,7 @@ A template asks for a piece of data or a function where it uses it, and gets its
 declaration and the value are recorded together, so nothing is unused and the two cannot part.
 """
 
+import copy
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
@@ -40,12 +41,21 @@ class Writer:
         self.sections: dict[str, list[str]] = {section: [] for section in SECTIONS}
         self.derivations: list[str] = []
         self.definitions: dict[str, None] = {}
+        self.response = ""
+
+    def scoped(self, response: str) -> "Writer":
+        """The same writer, in which a name that has no owner is this response's."""
+        writer = copy.copy(self)
+        writer.response = response
+        return writer
 
     # Names
 
     def name(
         self, role: str, owner: Hashable = None, stem: str | None = None, alone: bool = False
     ) -> str:
+        if owner is None and self.response:
+            owner, stem = self.response, self.response if stem is None else stem
         stem = getattr(owner, "stem", "") if stem is None else stem
         return self.names.get(role, owner, stem, alone)
 
@@ -71,6 +81,9 @@ class Writer:
         return self.several(kind, {name: value}, note, section)
 
     def several(self, kind: str, values: dict[str, Any], note: str, section: str) -> str:
+        for name in values.keys() & self.values.keys():
+            if self.types[name] != kind or not is_same(self.values[name], values[name]):
+                raise ValueError(f"The templates declare {name} twice, in different ways.")
         if values.keys() - self.values.keys():
             self.values |= values
             self.types |= dict.fromkeys(values, kind)
@@ -255,6 +268,10 @@ class Writer:
             return constraint.for_stan(constraint.constrained(free))[..., 0][()]
 
         return start
+
+
+def is_same(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second, equal_nan=True)
 
 
 def numbers_text(values: Array) -> str:

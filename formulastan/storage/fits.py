@@ -30,9 +30,10 @@ from formulastan.posterior.diagnostics import Diagnostics
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.labelled import SAMPLE_DIMENSIONS, datasets, storable, variable_name
 from formulastan.report.text import priors_table
-from formulastan.spec.build import Options, build_spec
+from formulastan.spec.build import build_spec
 from formulastan.spec.formulas import names_in
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.options import Options
 from formulastan.storage.columns import packed, unpacked
 from formulastan.storage.migrations import FORMAT_VERSION, migrated
 
@@ -56,13 +57,15 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     spec = posterior.spec
     arrays: dict[str, Any] = {}
     frame, index = spec.table.frame, spec.table.frame.index
-    options = asdict(saved.options) | {"family": spec.family.name, "data2": None}
+    options = asdict(saved.options) | {"family": spec.family_names, "data2": None}
     matrices = {}
     for number, (name, (labels, matrix)) in enumerate(read_matrices(saved.options.data2).items()):
         matrices[name] = {"variable": f"matrix_{number}", "labels": labels}
         arrays[f"matrix_{number}"] = ((f"matrix_{number}_row", f"matrix_{number}_column"), matrix)
-    if saved.options.reference is not None:
-        options["reference"] = level_label(saved.options.reference)
+    if isinstance(reference := saved.options.reference, Mapping):
+        options["reference"] = {name: level_label(each) for name, each in reference.items()}
+    elif reference is not None:
+        options["reference"] = level_label(reference)
     if isinstance(saved.options.contrasts, Mapping):
         options["contrasts"] = {
             name: coding if isinstance(coding, str) else labelled_rows(coding)

@@ -1,7 +1,7 @@
 """What a term of a linear predictor declares, and what it is built from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +22,17 @@ SPECIFIC = "threshold shift"  # the target of category-specific slopes
 
 
 @dataclass(frozen=True)
+class Surroundings:
+    """What all the terms of a model are built with."""
+
+    table: Table  # the rows of all the responses
+    matrices: Matrices
+    contrasts: ContrastBook
+    responses: tuple[str, ...]  # their names, if there are several
+    shared: dict[Any, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Context:
     """One linear predictor's surroundings while its terms are built."""
 
@@ -30,17 +41,27 @@ class Context:
     weights: Array | None  # how many observations each row stands for
     count: float  # their sum
     is_reserved: Callable[[str], bool]  # whether a column's name would pass for another label
-    matrices: Matrices
-    contrasts: ContrastBook
+    around: Surroundings
+    response: str = ""  # its name, if there are several
     target: str = "mu"
     category: str | None = None
     anchor: Anchor = field(default_factory=Anchor)
     needs_priors: bool = False  # a non-linear parameter has no scale to base defaults on
-    shared: dict[Any, Any] = field(default_factory=dict)  # among the model's predictors
+
+    @property
+    def shared(self) -> dict[Any, Any]:
+        """Among all the model's predictors."""
+        return self.around.shared
 
     @property
     def prefix(self) -> str:
-        return "" if self.target in ("mu", SPECIFIC) else f"{self.target}_"
+        owners = (self.response, "" if self.target in ("mu", SPECIFIC) else self.target)
+        return "".join(f"{owner}_" for owner in owners if owner)
+
+    def for_groups(self, nodes: Sequence[Node]) -> "Context":
+        """A grouping factor has the same levels for all the responses."""
+        names = (name.name for node in nodes for name in node.names())
+        return replace(self, table=self.around.table.complete_in(names))
 
     @property
     def stem(self) -> str:
@@ -62,7 +83,8 @@ class Context:
         """Shared by equal designs, so that Stan gets one matrix for all categories."""
         key = (Coding, expansion.intercept, expansion.terms)
         coding: Coding = self.table.once(
-            key, lambda: Coding.learn(expansion, self.table, self.is_reserved, self.contrasts)
+            key,
+            lambda: Coding.learn(expansion, self.table, self.is_reserved, self.around.contrasts),
         )
         return coding
 
@@ -135,6 +157,19 @@ class LatentLevels:
     are_independent: bool = True
 
 
+@dataclass(frozen=True)
+class Linearised:
+    """A term's contribution, as offset + the sum of columns @ parameter.
+
+    If that is only near the truth, the term is opaque: the fast forms choose their coordinates by
+    it, and leave the term itself as the textbook program has it.
+    """
+
+    columns: dict[Parameter, Array] = field(default_factory=dict)
+    offset: Array | float = 0.0
+    is_exact: bool = True
+
+
 class Term(Component):
     """Its template's `contribution` macro and its `contribution` method give the same numbers."""
 
@@ -184,9 +219,10 @@ class Term(Component):
         """Its part of row i's predictor, in mathematical notation."""
         raise NotImplementedError
 
-    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array] | None:
-        """A parameter and the columns that it multiplies, if that is all the term does."""
-        return None
+    def linearised(self, encoded: Encoded) -> Linearised:
+        """By default it is opaque, and taken to be what its parameters' guesses make of it."""
+        guesses = {parameter: parameter.start[:, None] for parameter in self.parameters}
+        return Linearised(offset=self.contribution(encoded, guesses, 0)[:, 0], is_exact=False)
 
     def latent_levels(self, encoded: Encoded) -> LatentLevels | None:
         return None

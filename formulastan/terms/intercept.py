@@ -10,7 +10,7 @@ from formulastan.constraints import Real
 from formulastan.notation import Notation
 from formulastan.parameters import Centering, Draws, Parameter
 from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Context, Term
+from formulastan.terms.base import Context, Linearised, Term
 from formulastan.terms.slopes import Slopes
 
 
@@ -51,5 +51,5 @@ class Intercept(Term):
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         return draws[self.value]
 
-    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
-        return self.value, np.ones((1, 1))
+    def linearised(self, encoded: Encoded) -> Linearised:
+        return Linearised({self.value: np.ones((1, 1))})

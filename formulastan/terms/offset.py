@@ -9,7 +9,7 @@ from formulastan.design.table import Table
 from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws
-from formulastan.terms.base import Context, Term, term_kind
+from formulastan.terms.base import Context, Linearised, Term, term_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,9 @@ class Offset(Term):
 
     def encode(self, table: Table) -> Encoded:
         return {"offset": numeric_column(self.node, table)}
+
+    def linearised(self, encoded: Encoded) -> Linearised:
+        return Linearised(offset=encoded["offset"])
 
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         return encoded["offset"][:, None]

@@ -19,7 +19,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import Value
-from formulastan.terms.base import Context, NormalEffects, Term
+from formulastan.terms.base import Context, Linearised, NormalEffects, Term
 
 # Gives a parameter's value, or constants with their name and note, as an array or as Stan code.
 ValueOf = Callable[[Parameter], Value]
@@ -65,8 +65,8 @@ class Penalized(Term, NormalEffects):
             encoded["X"] @ draws[self.coefficients].reshape(encoded["X"].shape[1], -1)
         )
 
-    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
-        return self.coefficients, encoded["X"]
+    def linearised(self, encoded: Encoded) -> Linearised:
+        return Linearised({self.coefficients: encoded["X"]})
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from formulastan.formula.nodes import Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
 from formulastan.priors.scales import SLOPE_WIDTH, heavy_tailed
-from formulastan.terms.base import Context, Term
+from formulastan.terms.base import Context, Linearised, Term
 
 FEW_COLUMNS = 20
 
@@ -92,8 +92,8 @@ class Slopes(Term):
             columns, slopes = columns[:, used], slopes[used]  # as few rows have few of many levels
         return np.asarray(columns @ slopes)
 
-    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
-        return self.b, encoded["X"]
+    def linearised(self, encoded: Encoded) -> Linearised:
+        return Linearised({self.b: encoded["X"]})
 
     def notes(self, table: Table) -> list[str]:
         notes = []

@@ -4,6 +4,10 @@
 // This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
 // - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
 // - Stan's fused `_glm` density.
+// Passed over:
+// - Sufficient statistics: the response is not plainly normal with a constant sigma.
+// - Collapsed rows: too few rows are repeated.
+// - Threads: there are too few rows to share.
 data {
   // Sizes
   int<lower=1> P;  // whitened parameters: 6

@@ -45,7 +45,7 @@ data {
   int<lower=1> M;  // levels of g, with alike ones pooled
   int<lower=1> K_all;  // coefficients
   int<lower=1> N_within;  // rows left by the QR factorisation
-  real<lower=0> N;  // rows: 40
+  real<lower=0> N_observed;  // rows: 40
 
   // Observations
   vector[K] X_mean;  // each column's mean
@@ -108,7 +108,7 @@ model {
   vector[K_all] shift = append_row(Intercept_centered, b) - origin;
   real squares = dot_self(y_within - X_within * shift);
   vector[2 * M] between = y_between - X_between * shift;
-  target += normal_from_squares(squares, N, sigma);
+  target += normal_from_squares(squares, N_observed, sigma);
   target += paired_level_residuals_log_density(head(between, M) / sigma,
       tail(between, M) / sigma, diag_pre_multiply(sd_g_centered, L_g_centered) / sigma,
       weights, counts);

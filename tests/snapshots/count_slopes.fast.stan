@@ -7,6 +7,10 @@
 //   predict.
 // - Stabilized spreads: sampled on a scale where they are nearly normal.
 // - Stan's fused `_glm` density.
+// Passed over:
+// - Integrated effects: the response is not plainly normal with a constant sigma.
+// - Collapsed rows: too few rows are repeated.
+// - Threads: there are too few rows to share.
 functions {
   // A positive spread: linear in `raw` below the noise, and exponential above it.
   vector stabilized_spread(vector raw, vector noise, vector scale, vector center) {

@@ -49,7 +49,7 @@ data {
   int<lower=1> M;  // levels of g, with alike ones pooled
   int<lower=1> K_all;  // coefficients
   int<lower=1> N_within;  // rows left by the QR factorisation
-  real<lower=0> N;  // rows: 40
+  real<lower=0> N_observed;  // rows: 40
 
   // Observations
   vector[K] X_mean;  // each column's mean
@@ -142,6 +142,6 @@ model {
       csr_matrix_times_vector(gram_rows, rows(others), gram_entries, gram_columns, gram_starts,
         others)) - dot_self(along);
   squares -= 2 * dot_product(others, y_other - X_other * shift);
-  target += normal_from_squares(squares, N, sigma);
+  target += normal_from_squares(squares, N_observed, sigma);
   target += level_residuals_log_density(between / sigma, sd_g / sigma, weights, counts);
 }

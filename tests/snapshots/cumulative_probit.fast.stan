@@ -3,6 +3,11 @@
 //
 // This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
 // - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+// Passed over:
+// - Sufficient statistics: the response is not plainly normal with a constant sigma.
+// - Collapsed rows: too few rows are repeated.
+// - Fused density: Stan has none for this model.
+// - Threads: there are too few rows to share.
 functions {
   // An ordered vector, from its first element and the logs of its gaps.
   vector increasing(vector free) {

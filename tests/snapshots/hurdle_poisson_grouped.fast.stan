@@ -6,6 +6,11 @@
 // - Standardized effects of g: sampled as `z`, their deviation from what the other parameters
 //   predict.
 // - Stabilized spreads: sampled on a scale where they are nearly normal.
+// Passed over:
+// - Integrated effects: the response is not plainly normal with a constant sigma.
+// - Collapsed rows: too few rows are repeated.
+// - Fused density: Stan has none for this model.
+// - Threads: there are too few rows to share.
 functions {
   // A positive spread: linear in `raw` below the noise, and exponential above it.
   vector stabilized_spread(vector raw, vector noise, vector scale, vector center) {

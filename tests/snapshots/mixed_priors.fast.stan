@@ -16,7 +16,7 @@ data {
   int<lower=0> K;  // slopes (x, f[lo], f[mid], z): 4
   int<lower=1> K_all;  // coefficients
   int<lower=1> N_reduced;  // rows left by the QR factorisation
-  real<lower=0> N;  // rows: 40
+  real<lower=0> N_observed;  // rows: 40
 
   // Observations
   vector[K] X_mean;  // each column's mean
@@ -67,5 +67,5 @@ model {
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
 
   vector[K_all] shift = append_row(Intercept_centered, b) - origin;
-  target += normal_from_squares(dot_self(y_reduced - X_reduced * shift), N, sigma);
+  target += normal_from_squares(dot_self(y_reduced - X_reduced * shift), N_observed, sigma);
 }

@@ -3,6 +3,11 @@
 //
 // This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
 // - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+// Passed over:
+// - Sufficient statistics: the response is not plainly normal with a constant sigma.
+// - Collapsed rows: too few rows are repeated.
+// - Fused density: the likelihood is not one plain statement.
+// - Threads: there are too few rows to share.
 functions {
   real weibull_log_below(real y, real mu, real shape) {
     if (shape * log(y / (mu / tgamma(1 + 1 / shape))) < -40) {

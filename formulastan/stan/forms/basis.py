@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from formulastan.approximation.base import LEAST_SHARE, Declined
+from formulastan.approximation.base import LEAST_SHARE
 from formulastan.approximation.evidence import Evidence, told_by_data
 from formulastan.approximation.normal import Approximation
 from formulastan.arrays import Array
@@ -39,7 +39,7 @@ class StandardizedBasis(ComponentPiece):
 def standardize_bases(plan: Plan, approximation: Approximation) -> Plan:
     terms = [term for term in plan.spec.terms if isinstance(term, Penalized)]
     if not terms:
-        raise Declined("the model has no penalised coefficients")
+        return plan
     pieces: dict[Any, Any] = {}
     rivals = plan.rivals
     for term in terms:

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from formulastan.approximation.base import Declined
-from formulastan.approximation.linear import problem_of
+from formulastan.approximation.linear import Problem, observed_problem, stacked
 from formulastan.approximation.modes import approximate
 from formulastan.approximation.starts import further_starts
-from formulastan.spec.model_spec import ModelSpec, Rows
+from formulastan.observations.base import Observations
+from formulastan.observations.rows import JointRows
+from formulastan.spec.model_spec import ModelSpec
 from formulastan.stan.forms.basis import standardize_bases
 from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
 from formulastan.stan.forms.integrated import integrate_effects
+from formulastan.stan.forms.reduced import reduce_rows
 from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
 from formulastan.stan.forms.starts import begun_at_mode
@@ -24,7 +27,7 @@ from formulastan.stan.plan import Plan
 
 def fast_plan(
     spec: ModelSpec,
-    rows: Rows,
+    rows: JointRows,
     cores: int = 1,
     chains: int = 4,
     may_whiten: bool = True,
@@ -33,39 +36,47 @@ def fast_plan(
     declined: dict[str, str] = {}
 
     @contextlib.contextmanager
-    def attempt(form: str) -> Iterator[None]:
+    def attempt(form: str, response: str = "") -> Iterator[None]:
         try:
             yield
         except Declined as reason:
-            declined[form] = str(reason)
+            declined[form + f" of {response}" * bool(response)] = str(reason)
 
     plan = Plan.textbook(spec, rows, is_textbook=False)
-    if spec.autoregression:
-        return replace(plan, declined={"every form": "the rows are not independent"})
-    problem = None
-    with attempt("sufficient statistics"):
-        plan, problem = use_sufficient_statistics(plan)
-    with attempt("integrated effects"):
-        plan, problem = integrate_effects(plan, cores)
-    if problem is None:
-        with attempt("collapsed rows"):
-            plan = collapse_rows(plan)
-    with attempt("whitened coefficients"):
+    if not spec.has_independent_rows:
+        return replace(plan, declined={"Every form": "the rows are not independent"})
+    alone = [model for model in spec.responses if model.observations.is_independent]
+    reduced: dict[Observations, Problem | None] = {}
+    for model in alone:
+        with attempt("Integrated effects" if model.blocks else "Sufficient statistics", model.name):
+            plan, reduced[model.observations] = (
+                integrate_effects(plan, model, cores)
+                if model.blocks
+                else use_sufficient_statistics(plan, model)
+            )
+        if model.observations not in reduced:
+            with attempt("Collapsed rows", model.name):
+                plan = collapse_rows(plan, model)
+    for together in (each for each in spec.observed_together if not each.is_independent):
+        with attempt("Sufficient statistics"):
+            plan = reduce_rows(plan, together)
+    with attempt("Whitened coefficients"):
         if not may_whiten:
             raise Declined("the normal approximation proved misleading")
-        problem = problem or problem_of(spec, plan.rows)
-        approximation, rivals = approximate(problem, further_starts(spec, plan.rows))
-        plan = whiten(replace(plan, rivals=rivals), approximation)
-        with attempt("standardized basis weights"):
-            plan = standardize_bases(plan, approximation)
-        with attempt("standardized effects"):
-            plan = standardize(plan, approximation)
-        with attempt("stabilized spreads"):
-            plan = stabilize_spreads(plan, approximation)
+        problems = [
+            reduced.get(each) or observed_problem(spec, each, plan.rows)
+            for each in spec.observed_together
+        ]
+        approximation, rivals = approximate(stacked(problems), further_starts(spec, plan.rows))
+        plan = standardize_bases(whiten(replace(plan, rivals=rivals), approximation), approximation)
+        plan = standardize(plan, approximation)
+        with attempt("Stabilized spreads"):
+            plan = stabilize_spreads(plan, approximation) if spec.blocks else plan
     if not plan.is_standardized:
         plan = begun_at_mode(plan)
-    with attempt("glm density"):
-        plan = use_glm(plan)
-    with attempt("threads"):
-        plan = use_threads(plan, cores // chains, rows_per_slice)
+    for model in (each for each in alone if each.observations not in reduced):
+        with attempt("Fused density", model.name):
+            plan = use_glm(plan, model)
+        with attempt("Threads", model.name):
+            plan = use_threads(plan, model, cores // chains, rows_per_slice)
     return replace(plan, declined=declined)

@@ -1,11 +1,11 @@
 """Stan's `_glm` densities, which fuse the matrix product with the density and its gradient."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from formulastan.approximation.base import Declined
 from formulastan.families.base import Density, Regression
-from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.plan import Plan, RowLikelihood
 from formulastan.stan.rows import RowView
 from formulastan.symbolic import Code
@@ -14,13 +14,21 @@ from formulastan.terms.predictor import Predictor
 from formulastan.terms.slopes import Slopes
 
 
-@dataclass(frozen=True)
-class Glm:
-    spec: ModelSpec
+@dataclass(frozen=True, eq=False)
+class Glm(RowLikelihood):
+    model: ResponseModel
+
+    @property
+    def statements(self) -> str:
+        return "forms/glm"
+
+    @property
+    def subject(self) -> "Glm":
+        return self
 
     @property
     def predictors(self) -> list[Predictor]:
-        return [predictor for predictor in self.spec.predictors if predictor.target == "mu"]
+        return [predictor for predictor in self.model.predictors if predictor.target == "mu"]
 
     def slopes(self, predictor: Predictor) -> Slopes | None:
         slopes: Slopes | None = predictor.first(Slopes)
@@ -34,29 +42,26 @@ class Glm:
         return Regression(Code(x), Code(alpha, is_vector) if alpha else None, Code(beta, True))
 
     def density(self, regressions: Sequence[Regression], rows: RowView) -> Density | None:
-        return self.spec.family.stan_glm(regressions, rows.theta())
+        return self.model.family.stan_glm(regressions, rows.theta())
 
     def is_available(self) -> bool:
-        spec = self.spec
+        model = self.model
         if not self.predictors or not all(map(self.slopes, self.predictors)):
             return False
         regressions = [
             self.regression(p, "X", "a" * bool(self.rest(p)), "b") for p in self.predictors
         ]
-        constants = {name: Code(name) for name in spec.constants}
-        theta = spec.theta([Code("eta", is_vector=True)] * len(spec.predictors), constants, Code)
-        return spec.family.stan_glm(regressions, theta) is not None
+        constants = {name: Code(name) for name in model.constants}
+        theta = model.theta([Code("eta", is_vector=True)] * len(model.predictors), constants, Code)
+        return model.family.stan_glm(regressions, theta) is not None
 
 
-def use_glm(plan: Plan) -> Plan:
-    likelihood, glm = plan.pieces["likelihood"], Glm(plan.spec)
-    if not isinstance(likelihood, RowLikelihood) or plan.rows.values.keys() & {
-        "weights",
-        "censored",
-        "lower",
-    }:
+def use_glm(plan: Plan, model: ResponseModel) -> Plan:
+    glm = Glm(model.observations, model)
+    if plan.rows.own[model.name].values.keys() & {"weights", "censored", "lower"}:
         raise Declined("the likelihood is not one plain statement")
     if not glm.is_available():
-        raise Declined("Stan has no such density for this model")
-    form = "Stan's fused `_glm` density."
-    return plan.using(form, {"likelihood": replace(likelihood, glm=glm)})
+        raise Declined("Stan has none for this model")
+    return plan.using(
+        "Stan's fused `_glm` density.", {plan.likelihood_key(model.observations): glm}
+    )

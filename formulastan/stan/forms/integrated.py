@@ -5,6 +5,7 @@ covariance sigma^2 I + R Sigma R', and the rest have plain variance sigma^2, wha
 Levels with equal R share that covariance, so their parts are pooled by one more QR.
 """
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,23 +15,29 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from formulastan.approximation.base import Declined
-from formulastan.approximation.linear import Effects, Problem, effects_of
+from formulastan.approximation.linear import UNUSED, Problem, effects_of
 from formulastan.arrays import Array
+from formulastan.observations.rows import Rows
 from formulastan.parameters import Draws, Parameter
+from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.forms.conditional import conditional_effects, level_chunks
 from formulastan.stan.forms.sufficient import NormalRows, SufficientStatistics
 from formulastan.stan.plan import Plan, Reader
+from formulastan.terms.base import Term
 from formulastan.terms.groups.block import GroupBlock
 from formulastan.triangles import triangle
 
 NEGLIGIBLE = 1e-11  # of a column's length, left after removing the columns before it
 MOST_COLUMNS = 6
+ROWS_AT_ONCE = 2000
 FITS_WITHIN_TOLERANCE = 1  # lsqr's code
 MOST_CANCELLATION = 1e11
 
 
 @dataclass(frozen=True)
-class Levels:
+class LevelRows:
+    """The part of each level's rows that lies along its own columns."""
+
     factors: Array  # R, as (levels, width, width)
     parts: Array  # Q'[X y], as (width, levels, coefficients + 1)
     counts: Array  # how many levels' determinants each stands for
@@ -42,7 +49,7 @@ class Levels:
         products = np.einsum("jac,jbd->abjcd", self.factors, self.factors)
         return np.asarray(products.reshape(width, width, levels, width**2))
 
-    def pooled(self) -> "Levels":
+    def pooled(self) -> "LevelRows":
         width, levels, columns = self.parts.shape
         fraction, exponent = np.frexp(self.factors.reshape(levels, -1))
         keys = np.ldexp(np.round(fraction, 13), exponent) + 0.0
@@ -58,25 +65,43 @@ class Levels:
             parts.append(triangle(flat[members[number]]))
             counts.append(np.full(most, sizes[number] / most))
         pooled = np.vstack(parts).reshape(-1, width, columns).swapaxes(0, 1)
-        return Levels(self.factors[np.concatenate(rows)], pooled, np.concatenate(counts))
+        return LevelRows(self.factors[np.concatenate(rows)], pooled, np.concatenate(counts))
 
 
 @dataclass(frozen=True)
 class Crossing:
-    """The other blocks' columns W, against the integrated block's Q and the remaining rows."""
+    """The other blocks' columns W, against the integrated block's Q and the remaining rows.
+
+    The opaque terms' sum is one more block, with an effect for each row.
+    """
 
     blocks: list[GroupBlock]
+    opaque: Sequence[Term]
+    rows: Rows
     along: Any  # Q'W
     gram: Any  # W'W
     within: Array  # W' times what Q leaves of [X y]
+
+    def moved(self, draws: Draws) -> Array:
+        """Q'W times the effects."""
+        total, start, along = np.zeros(()), 0, sparse.csc_array(self.along)
+        for block in self.blocks:
+            effects = block.centered(draws[block.effects]).reshape(block.effects.count, -1)
+            total = total + along[:, start : start + len(effects)] @ effects
+            start += len(effects)
+        for first in range(0, self.rows.count * bool(self.opaque), ROWS_AT_ONCE):
+            rows = self.rows.take(slice(first, first + ROWS_AT_ONCE))
+            added = sum(term.contribution(rows.terms[term], draws, 0) for term in self.opaque)
+            total = total + along[:, start + first : start + first + rows.count] @ added
+        return total
 
 
 @dataclass(frozen=True, eq=False)
 class Integrated(SufficientStatistics):
     block: GroupBlock
     sigma: Parameter | float
-    levels: Levels
-    pooled: Levels
+    levels: LevelRows
+    pooled: LevelRows
     crossing: Crossing | None
     cores: int
     template = "forms/integrated"
@@ -92,10 +117,7 @@ class Integrated(SufficientStatistics):
         scores = np.einsum("jca,cjp->ajp", factors, self.levels.parts)
         effects = np.zeros((self.block.width, len(factors), count))
         if self.crossing:
-            others = np.vstack(
-                [b.centered(draws[b.effects]).reshape(-1, count) for b in self.crossing.blocks]
-            )
-            along = (self.crossing.along @ (others / sigma)).reshape(effects.shape)
+            along = (self.crossing.moved(draws) / sigma).reshape(effects.shape)
             np.einsum("jca,cjs->ajs", -factors, along, out=effects)
 
         def redraw(part: slice, stream: np.random.Generator) -> None:
@@ -109,58 +131,67 @@ class Integrated(SufficientStatistics):
         return {self.block.effects: self.block.uncentered(effects)}
 
 
-def orthogonalised(effects: Effects) -> tuple[sparse.csr_array, Array]:
+def orthogonalised(index: Array, columns: Array, levels: int) -> tuple[sparse.csr_array, Array]:
     """Q and R, by Gram-Schmidt within all levels at once. A dependent column becomes zero."""
-    width, levels = effects.shape
-    q, factors = effects.columns.copy(), np.zeros((levels, width, width))
+    width = columns.shape[1]
+    q, factors = columns.copy(), np.zeros((levels, width, width))
 
     def dot(a: Array, b: Array) -> Array:
-        return np.bincount(effects.index, a * b, levels)
+        return np.bincount(index, a * b, levels)
 
     for a in range(width):
         length = np.sqrt(dot(q[:, a], q[:, a]))
         for b in [*range(a)] * 2:  # the second pass removes what rounding left
             overlap = dot(q[:, b], q[:, a])
             factors[:, b, a] += overlap
-            q[:, a] -= overlap[effects.index] * q[:, b]
+            q[:, a] -= overlap[index] * q[:, b]
         left = np.sqrt(dot(q[:, a], q[:, a]))
         is_new = left > NEGLIGIBLE * length
         factors[:, a, a] = left * is_new
-        q[:, a] *= (is_new / np.where(is_new, left, 1))[effects.index]
-    return replace(effects, columns=q).matrix(0), factors
+        q[:, a] *= (is_new / np.where(is_new, left, 1))[index]
+    positions, starts = index[:, None] + levels * np.arange(width), np.arange(len(q) + 1) * width
+    return sparse.csr_array(
+        (q.ravel(), positions.ravel(), starts), (len(q), width * levels)
+    ), factors
 
 
-def integrate_effects(plan: Plan, cores: int) -> tuple[Plan, Problem]:
-    if not plan.spec.blocks:
-        raise Declined("the model has no group effects")
-    rows = NormalRows.of(plan)
+def integrate_effects(plan: Plan, model: ResponseModel, cores: int) -> tuple[Plan, Problem | None]:
+    """Also gives a smaller problem with the same mode, where there is one."""
+    own = plan.rows.only([model.name])
+    rows = NormalRows.of(model, own.own[model.name])
     *others, last = effects = [
         replace(each, columns=each.columns * rows.root_weights[:, None])
-        for each in effects_of(plan.spec, plan.rows)
+        for each in effects_of([model], own)
     ]
     width, count = last.shape
+    if not last.is_plain:
+        raise Declined("no block has independent levels with rows of their own")
+    if UNUSED in last.predictors:
+        raise Declined("its largest block of effects is shared with another response")
     if width > MOST_COLUMNS:
         raise Declined("a group has too many coefficients")
-    q, factors = orthogonalised(last)
+    q, factors = orthogonalised(last.level, last.columns, count)
     parts = q.T @ rows.table
     remainder = rows.table - q @ parts
     within = triangle(remainder)
-    levels = Levels(factors, parts.reshape(width, count, -1), np.ones(count))
-    if others:
-        columns = sparse.hstack([each.matrix(0) for each in others], format="csr")
+    levels = LevelRows(factors, parts.reshape(width, count, -1), np.ones(count))
+    matrices = [each.matrix(0) for each in others]
+    if matrices or rows.opaque:
+        check_cancellation(sparse.hstack([q, *matrices, rows.table[:, :-1]]), rows.table[:, -1])
+        matrices += [sparse.diags_array(rows.root_weights)] * bool(rows.opaque)
+        columns = sparse.hstack(matrices, format="csr")
+        products = q.T @ columns, columns.T @ columns, columns.T @ remainder
         blocks = [each.block for each in others]
-        crossing = Crossing(blocks, q.T @ columns, columns.T @ columns, columns.T @ remainder)
-        check_cancellation(sparse.hstack([q, columns, rows.table[:, :-1]]), rows.table[:, -1])
-        problem = rows.problem(rows.table, effects)
+        crossing = Crossing(blocks, rows.opaque, own.own[model.name], *products)
+        problem = None if rows.opaque else rows.problem(rows.table, effects)
     else:
         crossing = None
-        index = np.r_[np.tile(np.arange(count), width), np.zeros(len(within), np.intp)]
+        index = np.r_[np.tile(np.arange(count), width), np.zeros(len(within), np.intp)][:, None]
         reduced = np.vstack([*factors.swapaxes(0, 1), np.zeros((len(within), width))])
-        problem = rows.problem(
-            np.vstack([parts, within]), [replace(last, index=index, columns=reduced)]
-        )
-    pooled = levels if others else levels.pooled()
+        few = replace(last, index=index, shares=np.ones(index.shape), columns=reduced)
+        problem = rows.problem(np.vstack([parts, within]), [few])
     piece = Integrated(
+        model.observations,
         rows.parameters,
         rows.origin,
         rows.count,
@@ -168,14 +199,15 @@ def integrate_effects(plan: Plan, cores: int) -> tuple[Plan, Problem]:
         last.block,
         rows.sigma,
         levels,
-        pooled,
+        levels if crossing else levels.pooled(),
         crossing,
         cores,
     )
     form = (
         f"Effects of {last.block.grouping.label} integrated out; they are drawn exactly afterwards."
     )
-    return plan.without(last.block).using(form, {"likelihood": piece}), problem
+    key = plan.likelihood_key(model.observations)
+    return plan.without(last.block).using(form, {key: piece}), problem
 
 
 def check_cancellation(columns: Any, y: Array) -> None:

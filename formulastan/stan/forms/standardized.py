@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from formulastan.approximation.base import Declined
 from formulastan.approximation.normal import Approximation
 from formulastan.approximation.precision import (
     dense,
@@ -65,22 +64,23 @@ class Standardized(Piece):
 
 def standardize(plan: Plan, approximation: Approximation) -> Plan:
     numbers = [n for n, each in enumerate(approximation.effects) if each.block in plan.pieces]
+    # Related levels are not independent under their prior, as this form needs them to be.
+    numbers = [n for n in numbers if approximation.effects[n].block.grouping.mixing is None]
     if not numbers:
-        raise Declined("no group effects are sampled")
+        return plan
     pieces = [standardized(approximation, number, plan.rows.count) for number in numbers]
     last = approximation.effects[-1]
-    has_fixed_scale = plan.spec.predictors[last.predictors[0]].link.is_unitless
+    has_fixed_scale = any(plan.spec.predictors[n].link.is_unitless for n in last.predictors[:1])
     if pieces[-1].block is last.block and has_fixed_scale:
         trust = trust_in_levels(approximation)
         pieces[-1] = discounted(pieces[-1], trust)
         plan = replace(plan, is_curved=plan.is_curved or trust.mean() < LEAST_MEAN_TRUST)
     # Each may depend on those before it, and the likelihood on all of them.
-    likelihood = {"likelihood": plan.pieces["likelihood"]}
     names = ", ".join(dict.fromkeys(piece.block.grouping.label for piece in pieces))
-    return plan.without("likelihood", *(piece.block for piece in pieces)).using(
+    return plan.without(*plan.likelihoods, *(piece.block for piece in pieces)).using(
         f"Standardized effects of {names}: sampled as `z`, their deviation from what the other "
         "parameters predict.",
-        {piece.block: piece for piece in pieces} | likelihood,
+        {piece.block: piece for piece in pieces} | plan.likelihoods,
     )
 
 
@@ -125,8 +125,11 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
 def trust_in_levels(approximation: Approximation) -> Array:
     """Over a wide range such a likelihood flattens, so its curvature at the mode overstates it."""
     last = approximation.effects[-1]
-    variances = approximation.precision.row_variances(last.index, last.columns)
-    totals, rows = (np.bincount(last.index, each, last.shape[1]) for each in (variances, None))
+    variances = approximation.precision.row_variances(last.level, last.columns)
+    totals, rows = (
+        np.bincount(last.level, each, last.shape[1])
+        for each in (variances, last.shares.any(axis=1))
+    )
     return np.asarray(TRUSTED_VARIANCE / np.maximum(totals / np.maximum(rows, 1), TRUSTED_VARIANCE))
 
 

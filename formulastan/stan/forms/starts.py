@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from formulastan.approximation.base import Declined
-from formulastan.approximation.linear import problem_of, without_opaque_parts
+from formulastan.approximation.linear import problem_of
 from formulastan.approximation.modes import approximate
 from formulastan.approximation.starts import further_starts
 from formulastan.cores import single_threaded_blas
@@ -17,7 +17,7 @@ from formulastan.stan.plan import ParameterPiece, Plan
 @single_threaded_blas()
 def begun_at_mode(plan: Plan) -> Plan:
     """For a plan that is not whitened: its chains also start in the best of several modes."""
-    spec, rows = without_opaque_parts(plan.spec), plan.rows
+    spec, rows = plan.spec.with_independent_rows(), plan.rows
     with contextlib.suppress(Declined):
         if starts := list(further_starts(spec, rows)):
             best, rivals = approximate(problem_of(spec, rows), starts)
@@ -26,6 +26,5 @@ def begun_at_mode(plan: Plan) -> Plan:
                 parameter: ParameterPiece(parameter, True, mode=(best.place[parameter], width))
                 for parameter, width in widths.items()
             }
-            is_whole = len(spec.terms) == len(plan.spec.terms)
-            return replace(plan, pieces=plan.pieces | pieces, rivals=rivals if is_whole else ())
+            return replace(plan, pieces=plan.pieces | pieces, rivals=rivals)
     return plan

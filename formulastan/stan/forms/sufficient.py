@@ -10,10 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulastan.approximation.base import Declined
-from formulastan.approximation.linear import Effects, Linear, Problem, linear_part
+from formulastan.approximation.linear import Effects, Linear, Problem
 from formulastan.arrays import Array
+from formulastan.observations.base import Observations
+from formulastan.observations.rows import Rows
 from formulastan.parameters import Parameter
+from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.plan import Piece, Plan
+from formulastan.terms.base import Term
 from formulastan.triangles import triangle
 
 
@@ -27,19 +31,17 @@ class NormalRows:
     root_weights: Array
     count: float  # the sum of the weights
     sigma: Parameter | float
+    opaque: Sequence[Term]  # the terms that are not in the table, and are no group terms
 
     @classmethod
-    def of(cls, plan: Plan) -> "NormalRows":
-        spec, values = plan.spec, plan.rows.values
-        y = spec.family.as_normal(values["y"])
-        if (
-            y is None
-            or len(spec.predictors) > 1
-            or spec.nonlinear
-            or set(values) - {"y", "weights"}
-        ):
+    def of(cls, model: ResponseModel, rows: Rows) -> "NormalRows":
+        values = rows.values
+        y = model.family.as_normal(values["y"])
+        is_plain = len(model.predictors) == 1 and not model.nonlinear
+        if y is None or not is_plain or set(values) - {"y", "weights"}:
             raise Declined("the response is not plainly normal with a constant sigma")
-        linear = linear_part(spec, spec.predictors[0], plan.rows, spare_columns=1)
+        parts = {term: term.linearised(rows.terms[term]) for term in model.terms}
+        linear = Linear.of(model, [p for p in parts.values() if p.is_exact], rows.count, spare=1)
         if not linear.parameters:
             raise Declined("the model has no population-level coefficients")
         origin = np.concatenate([parameter.start for parameter in linear.parameters])
@@ -48,8 +50,9 @@ class NormalRows:
         weights = values.get("weights", np.ones(len(y)))
         if "weights" in values:
             table *= np.sqrt(weights)[:, None]
-        sigma = spec.constants["sigma"]
-        return cls(linear.parameters, origin, table, np.sqrt(weights), weights.sum(), sigma)
+        opaque = [term for term, part in parts.items() if not part.is_exact]
+        count, sigma = weights.sum(), model.constants["sigma"]
+        return cls(linear.parameters, origin, table, np.sqrt(weights), count, sigma, opaque)
 
     def problem(self, table: Array, effects: Sequence[Effects] = ()) -> Problem:
         """The same likelihood, with `table` in place of the rows, for finding its mode.
@@ -72,6 +75,7 @@ class NormalRows:
 
 @dataclass(frozen=True, eq=False)
 class SufficientStatistics(Piece):
+    observations: Observations
     parameters: Sequence[Parameter]
     origin: Array
     count: float
@@ -79,10 +83,12 @@ class SufficientStatistics(Piece):
     template = "forms/sufficient"
 
 
-def use_sufficient_statistics(plan: Plan) -> tuple[Plan, Problem]:
-    if plan.spec.blocks:
-        raise Declined("the model has group effects")
-    rows = NormalRows.of(plan)
-    piece = SufficientStatistics(rows.parameters, rows.origin, rows.count, triangle(rows.table))
+def use_sufficient_statistics(plan: Plan, model: ResponseModel) -> tuple[Plan, Problem]:
+    rows = NormalRows.of(model, plan.rows.own[model.name])
+    if rows.opaque:
+        raise Declined("a term is not linear in its coefficients")
+    own = (rows.parameters, rows.origin, rows.count, triangle(rows.table))
+    piece = SufficientStatistics(model.observations, *own)
     form = "Sufficient statistics: a QR factorisation reduces the rows to one for each coefficient."
-    return plan.using(form, {"likelihood": piece}), rows.problem(piece.within)
+    key = plan.likelihood_key(model.observations)
+    return plan.using(form, {key: piece}), rows.problem(piece.within)

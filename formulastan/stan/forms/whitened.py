@@ -39,8 +39,18 @@ def whiten(plan: Plan, approximation: Approximation) -> Plan:
         "Whitened coefficients: sampled as `raw`, which is nearly standard normal.",
         pieces,
         is_standardized=True,
-        significant_figures=17 if is_conditioned else figures_needed(approximation),
+        is_curved=has_opaque_parts(plan),
+        significant_figures=17
+        if is_conditioned or has_opaque_parts(plan)
+        else figures_needed(approximation),
     )
+
+
+def has_opaque_parts(plan: Plan) -> bool:
+    """Then the approximation only guessed at part of the posterior."""
+    few = plan.rows.take(slice(1)).terms
+    is_related = any(block.grouping.mixing is not None for block in plan.spec.blocks)
+    return is_related or not all(term.linearised(few[term]).is_exact for term in plan.spec.terms)
 
 
 def figures_needed(approximation: Approximation) -> int:

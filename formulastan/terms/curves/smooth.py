@@ -23,7 +23,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
 from formulastan.priors.scales import WIDTH, heavy_tailed
 from formulastan.symbolic import Value
-from formulastan.terms.base import Context, Term, term_kind
+from formulastan.terms.base import Context, Linearised, Term, term_kind
 from formulastan.terms.penalized import (
     Constants,
     Curve,
@@ -196,8 +196,8 @@ class Trend(Term):
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         return np.asarray(encoded["X"] @ draws[self.coefficients])
 
-    def linear_part(self, encoded: Encoded) -> tuple[Parameter, Array]:
-        return self.coefficients, encoded["X"]
+    def linearised(self, encoded: Encoded) -> Linearised:
+        return Linearised({self.coefficients: encoded["X"]})
 
     def addends(self, write: Notation) -> list[str]:
         labels = enumerate(self.coefficients.labels)

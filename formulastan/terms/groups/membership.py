@@ -99,6 +99,9 @@ class MemberTerm(GroupTerm):
         is_same = members[:, :, None] == members[:, None, :]
         return np.asarray(np.sqrt(np.abs(np.einsum("na,nab,nb->n", shares, is_same, shares))))
 
+    def memberships(self, encoded: Encoded) -> tuple[Array, Array]:
+        return encoded["index"], encoded["shares"]
+
     def own_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
         members = zip(encoded["shares"].T, encoded["index"].T, strict=True)
         return [(share, draws[self.block.effects][:, index]) for share, index in members]

@@ -59,11 +59,11 @@ class RelatedTerm(GroupTerm):
 def relatives(call: Call, context: Context) -> Grouping:
     given = call.bind("g", "cov", required=2)
     name = given["cov"].name if isinstance(given["cov"], Name) else ""
-    if len(call.arguments) != 1 or name not in context.matrices:
+    if len(call.arguments) != 1 or name not in context.around.matrices:
         raise given["cov"].error(
             f'Write gr(g, cov = A), and pass the matrix as data2={{"{name or "A"}": matrix}}.'
         )
-    labels, matrix = context.matrices[name]
+    labels, matrix = context.around.matrices[name]
     try:
         factor = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:

@@ -19,7 +19,7 @@ from formulastan.formula.algebra import expand, is_bar
 from formulastan.formula.nodes import Call, Chain, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Size
-from formulastan.terms.base import TERM_KINDS, Component, Context, LatentLevels, Term
+from formulastan.terms.base import TERM_KINDS, Component, Context, LatentLevels, Linearised, Term
 from formulastan.terms.groups.block import GroupBlock
 from formulastan.terms.groups.block_columns import add_columns
 
@@ -95,9 +95,18 @@ class GroupTerm(Term):
         columns = self.columns(encoded) * self.unknown_share(encoded)[:, None]
         return np.asarray(np.einsum("na,abs->bns", columns, root))
 
+    def linearised(self, encoded: Encoded) -> Linearised:
+        """Its columns are sparse, and come from `columns` and `memberships`."""
+        return Linearised()
+
+    def memberships(self, encoded: Encoded) -> tuple[Array, Array]:
+        """Each row's levels and its shares in them, both (rows, memberships)."""
+        index = encoded["index"][:, None]
+        return index, np.broadcast_to(1.0, index.shape)
+
     def latent_levels(self, encoded: Encoded) -> LatentLevels:
         block, grouping = self.block, self.block.grouping
-        index = encoded["index"].reshape(len(encoded["Z"]), -1)
+        index = self.memberships(encoded)[0]
         labels, are_independent = grouping.levels.labels, grouping.mixing is None
         return LatentLevels(block, grouping.label, labels, index, block.width, are_independent)
 
@@ -149,7 +158,7 @@ def build_group_terms(bar: Chain, context: Context) -> list[Term]:
         raise bar.operands[-1].error("Name the column that holds the groups, as in (1 | g).")
     terms: list[Term] = []
     for nodes in factors:
-        grouping, kind = grouping_for(bar, nodes, context)
+        grouping, kind = grouping_for(bar, nodes, context.for_groups(nodes))
         block = block_for(bar, grouping, context)
         positions = add_columns(block, coding, varying.intercept, context)
         terms.append(kind(block, coding, varying.intercept, positions))

@@ -19,7 +19,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Component, Context, LatentLevels, Term, term_kind
+from formulastan.terms.base import Component, Context, LatentLevels, Linearised, Term, term_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +107,13 @@ class Measured(Term):
         ]
         return np.asarray(draws[self.b] * self.truth.implied(encoded, draws, np.array(z)))
 
+    def linearised(self, encoded: Encoded) -> Linearised:
+        """As if the true values were those that the measurements suggest."""
+        guesses = {each: each.start[:, None] for each in (self.truth.mean, self.truth.sd)}
+        return Linearised(
+            {self.b: self.truth.implied(encoded, guesses, np.zeros(1))}, is_exact=False
+        )
+
     def latent_levels(self, encoded: Encoded) -> LatentLevels:
         rows = self.truth.effects.dimension
         assert rows
@@ -157,6 +164,8 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
                 dimension=rows,
             ),
         )
+    if not np.array_equal(context.shared[key].measured["x"], measured["x"]):
+        raise call.error("Responses that share this must have the same rows. Drop the others.")
     typical, name = context.anchor.spread / spread, str(call)
     prior = book.choose(context.keys(name), [f"{context.prefix}b"], heavy_tailed(WIDTH * typical))
     # Its column is not centred, so it starts small enough to leave the intercept's guess good.

@@ -20,7 +20,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Context, Term, term_kind
+from formulastan.terms.base import Context, Linearised, Term, term_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,10 @@ class Monotonic(Term):
         shares = draws[self.shares]
         heights = np.vstack([0 * shares[:1], np.cumsum(shares, axis=0)])
         return np.asarray(len(shares) * draws[self.b] * heights[encoded["level"]])
+
+    def linearised(self, encoded: Encoded) -> Linearised:
+        """As if its steps were equal."""
+        return Linearised({self.b: encoded["level"][:, None].astype(float)}, is_exact=False)
 
     def addends(self, write: Notation) -> list[str]:
         height = write.call(

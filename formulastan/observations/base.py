@@ -1,0 +1,90 @@
+"""An observation model owns the joint density of its responses, and the drawing of new ones."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from formulastan.arrays import Array, Encoded
+from formulastan.design.table import Table
+from formulastan.families.base import Theta
+from formulastan.families.likelihood import Likelihood
+from formulastan.formula.nodes import Call, Node
+from formulastan.observations.rows import JointRows, Part, Rows
+from formulastan.parameters import Draws
+from formulastan.terms.base import Component, Context
+
+if TYPE_CHECKING:
+    from formulastan.spec.response_model import ResponseModel
+
+# Draws new responses for a part of the rows.
+Sampler = Callable[[Likelihood, Part, np.random.Generator], Array]
+
+
+class Observations(Component):
+    """As it stands: one response, whose rows are independent given their predictors.
+
+    Its template has the macros `likelihood` and `predictions`.
+    """
+
+    template = "observations/independent"
+    has_independent_rows: ClassVar[bool] = True
+    has_independent_responses: ClassVar[bool] = True
+
+    @property
+    def is_independent(self) -> bool:
+        return self.has_independent_rows and self.has_independent_responses
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        """What it reads from the data: any time first, then what tells series apart."""
+        return ()
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For the printout."""
+        return {}
+
+    def check(self, model: "ResponseModel") -> None:
+        """Refuse a response that it does not suit."""
+
+    def encode(self, table: Table) -> Encoded:
+        return {}
+
+    def conditioned(self, model: "ResponseModel", rows: Rows, theta: Theta, draws: Draws) -> Theta:
+        """The family's parameters in these rows, given the fitted rows that they depend on."""
+        return theta
+
+    def unconditioned(self) -> "Observations":
+        """As it is before any response is seen."""
+        return self
+
+    def log_density(
+        self, rows: JointRows, by_name: Mapping[str, Likelihood], draws: Draws
+    ) -> Array:
+        """Of each of all the rows, which is zero where they lack its responses."""
+        ((name, likelihood),) = by_name.items()
+        return rows.padded(name, likelihood.log_density())
+
+    def given_others(
+        self, name: str, rows: JointRows, by_name: Mapping[str, Likelihood], draws: Draws
+    ) -> Likelihood:
+        """One response's distribution in all the rows, given those others that each row has."""
+        return by_name[name]
+
+    def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
+        return lambda likelihood, part, rng: likelihood.sample(rng)
+
+
+StructureBuilder = Callable[[Call, Context], Observations]
+STRUCTURE_KINDS: dict[str, StructureBuilder] = {}
+
+
+def structure_kind(function: str) -> Callable[[StructureBuilder], StructureBuilder]:
+    """Registers the builder of a residual structure, which a main formula writes as a term."""
+
+    def register(builder: StructureBuilder) -> StructureBuilder:
+        STRUCTURE_KINDS[function] = builder
+        return builder
+
+    return register
