@@ -65,7 +65,7 @@ class Worker:
             "tool": tool,
             "data": str(folder / "data.csv"),
             "formula": case.formula_for(tool),
-            "family": case.family,
+            "families": case.family.split(", "),
             "factors": case.factors,
             "priors": case.priors,
             "cores": len(os.sched_getaffinity(0)),

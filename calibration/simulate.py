@@ -12,7 +12,7 @@ import pandas as pd
 import formulastan as fs
 from calibration.cases import CASES, HELD_OUT, Case, prior_for, rows_for
 from formulastan.fitting import sampling
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.simulation import stated_draw
 from formulastan.stan.render import Program, render
 
@@ -42,7 +42,7 @@ def simulate(name: str, number: int, engine: str) -> Simulation:
     (response,) = model._spec.responses
     family, support = response.family, response.family.support
     y = response.encode(held_out, observed=True).values["y"].reshape(len(held_out), -1)[:, 0]
-    predicted = Forecast.of(fit._draws, held_out).draws("response")
+    predicted = Prediction.of(fit._draws, held_out).draws("response")
     predicted = predicted[0] if family.is_multivariate else predicted
     pairs |= {f"{kind} row": (y[at][0], predicted[at][0]) for kind, at in HELD_OUT_ROWS.items()}
     return Simulation(
@@ -96,7 +96,7 @@ def without_line(pattern: str | None) -> Any:
 def true_log_likelihood(fit: fs.Fit, truth: Any) -> float:
     spec = fit.model._spec
     at_truth = replace(stated_draw(spec, truth, 0), spec=spec)
-    return float(Forecast.of(at_truth, None, observed=True).gather(Chunk.log_likelihood).sum())
+    return float(Prediction.of(at_truth, None, observed=True).gather(Chunk.log_likelihood).sum())
 
 
 def rank(truth: float, draws: Any, rng: np.random.Generator) -> float:

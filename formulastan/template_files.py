@@ -14,7 +14,7 @@ TEMPLATES = (
 BLOCKS = ("parameters", "transformed_parameters", "model", "generated_quantities")
 # The macros that are called from outside. A template lists any others of its own as `helpers`.
 OPTIONAL_MACROS = (*BLOCKS, "new_rows")
-MACROS = (*OPTIONAL_MACROS, "contribution", "likelihood", "predictions")
+MACROS = (*OPTIONAL_MACROS, "contribution", "column", "likelihood", "predictions")
 END_OF_ADDEND = "\0"
 
 

@@ -127,7 +127,7 @@ def test_codes_are_ambiguous():
     with pytest.raises(fs.DataError, match="1, 2, 3") as error:
         fs.Model("y ~ 1", {"y": [1, 2, 3] * 5})
     for family in ("categorical", "cumulative", "poisson", "gaussian"):
-        assert f"fs.fit('y ~ 1', data, family=\"{family}\")" in str(error.value)
+        assert f'family="{family}"' in str(error.value)
 
 
 def test_the_event_is_the_second_level_and_is_named():

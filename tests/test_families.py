@@ -11,7 +11,7 @@ import formulastan as fs
 from formulastan.families import intervals
 from formulastan.families.base import FAMILIES
 from formulastan.families.links import LINKS
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.simulation import stated_draw
 from formulastan.stan.plan import Plan
 from tests import catalogue
@@ -178,11 +178,11 @@ def test_category_probabilities(name):
     family = model._spec.responses[0].family
     posterior = at_start(model, **({"x": 0.8} if family.thresholds else {"x[Y]": 0.8}))
     each_category = {"x": [0.7] * 4, "rank": list("WXYZ")}
-    forecast = Forecast.of(posterior, each_category, observed=True)
+    forecast = Prediction.of(posterior, each_category, observed=True)
     shares = forecast.draws("mean")[:, 0, 0]
     assert shares.sum() == pytest.approx(1)
     np.testing.assert_allclose(np.exp(forecast.gather(Chunk.log_likelihood)[:, 0]), shares)
-    draws = Forecast.of(posterior, {"x": np.full(DRAWS, 0.7)}).draws("response")
+    draws = Prediction.of(posterior, {"x": np.full(DRAWS, 0.7)}).draws("response")
     np.testing.assert_allclose(np.bincount(draws[:, 0].astype(int))[1:] / DRAWS, shares, atol=0.01)
     if family.thresholds:
         distance = (
@@ -208,9 +208,9 @@ def test_several_columns():
         posterior = at_start(catalogue.model(name), **intercepts)
         y = data.loc[0, columns].to_numpy(float)
         expected = law.logpmf(y) if name == "multinomial" else law.logpdf(y)
-        found = Forecast.of(posterior, data[:1], observed=True).gather(Chunk.log_likelihood)
+        found = Prediction.of(posterior, data[:1], observed=True).gather(Chunk.log_likelihood)
         assert found.item() == pytest.approx(expected)
-        forecast = Forecast.of(posterior, data.iloc[[0] * DRAWS])
+        forecast = Prediction.of(posterior, data.iloc[[0] * DRAWS])
         np.testing.assert_allclose(forecast.draws("mean")[:, 0, 0], law.mean())
         np.testing.assert_allclose(np.cov(forecast.draws("response")[..., 0]), law.cov(), rtol=0.05)
 
@@ -239,7 +239,9 @@ def test_stan_equals_numpy_far_into_the_tails(name):
     for start, sign in zip(starts, (-1, 1), strict=True):
         start.update({key: [sign * steepness] for key in start if key.split("_")[0] == "b"})
     variables = side.variables(np.array([side.model.unconstrain(start) for start in starts]))
-    found = Forecast.of(side.posterior(variables), None, observed=True).gather(Chunk.log_likelihood)
+    found = Prediction.of(side.posterior(variables), None, observed=True).gather(
+        Chunk.log_likelihood
+    )
     assert np.isfinite(found).all()
     np.testing.assert_allclose(variables["log_lik"], found, rtol=1e-6, atol=1e-8)
 
@@ -256,7 +258,7 @@ def test_censoring_reads_as_in_brms():
     data = {"y": [3, 3, 3, 3], "kind": ["none", "right", "left", "interval"]}
     model = fs.Model("y | cens(kind, 5) ~ 1", data, "poisson")
     law = stats.poisson(MU)
-    found = Forecast.of(at_start(model, Intercept=ETA), None, observed=True).gather(
+    found = Prediction.of(at_start(model, Intercept=ETA), None, observed=True).gather(
         Chunk.log_likelihood
     )
     np.testing.assert_allclose(

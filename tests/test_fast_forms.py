@@ -139,7 +139,7 @@ def test_no_overdispersion_is_a_limit_and_no_trap(formula, family):
     """Early steps of the warm-up reach such values, and a density that cancels holds them."""
     model = fs.Model(formula, catalogue.DATA, family, priors={"b": "normal(0, 1)"})
     side = StanSide(fast_plan(model._spec, model._spec.rows))
-    mode, root = side.program.data["mode"], side.program.data["root"]
+    mode, root = side.program.data["mode"], side.program.data["posterior_cholesky"]
     logs = np.arange(25.0, 120, 5)
     points = [np.linalg.solve(root, [0, log - mode[1], 0]) for log in logs]
     (prior,) = model._spec.parameters[-1].priors

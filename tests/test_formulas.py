@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 
 import formulastan as fs
 from formulastan.terms.groups.term import GroupTerm
-from formulastan.terms.offset import Offset
-from formulastan.terms.slopes import Slopes
 from tests.helpers import TEST_DATA
 
 FOLDER = TEST_DATA / "formulas"
@@ -47,9 +45,9 @@ def test_matches_r(formula):
     close(design, case["matrix"])
     close(spec.responses[0].values["y"], np.reshape(case["response"], (len(DATA), -1))[:, 0])
     new = spec.responses[0].encode(NEW, observed=False)
-    if slopes := spec.predictors[0].first(Slopes):
+    if slopes := spec.predictors[0].slopes:
         close(new.terms[slopes]["X"], np.array(case["new_matrix"])[:, int("Intercept" in design) :])
-    if offset := spec.predictors[0].first(Offset):
+    for offset in spec.predictors[0].offsets:
         close(spec.rows.terms[offset]["offset"], case["offset"])
         close(new.terms[offset]["offset"], case["new_offset"])
 

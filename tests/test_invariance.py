@@ -54,6 +54,8 @@ def test_rescaling_predictors(name):
         changed = DATA.assign(x=DATA.x * 1024, z=DATA.z / 512, twin=DATA.twin / 8)
     if "me(x, s)" in formula:
         changed["s"] *= 1024
+    if "me(z, w)" in formula:
+        changed["w"] /= 512
     if "ar(id" in formula:
         changed["id"] = changed["id"] * 0.37
     if "mo(year)" not in formula:
@@ -92,7 +94,7 @@ def test_a_shift_that_changes_a_priors_shape_never_narrows_it(formula):
     assert np.all(widths[1] > 0.8 * widths[0])
 
 
-@pytest.mark.parametrize("name", [name for name in PROPER if name != "measured"])
+@pytest.mark.parametrize("name", [name for name in PROPER if "me(" not in CASES[name][0]])
 def test_reordering_rows(name):
     order = np.random.default_rng(0).permutation(len(DATA))
     assert_same(log_likelihoods(name, DATA.iloc[order]), log_likelihoods(name, DATA)[order])
@@ -103,7 +105,7 @@ def test_renaming_levels(name):
     renamed = DATA.assign(**{column: "level " + DATA[column] for column in "ghf"})
     renamed["rank"] = DATA["rank"].cat.rename_categories([4, 3, 2, 1])
     changes = {"reference": "level lo"} if name == "baseline" else {}
-    if name == "relatives":
+    if "data2" in CASES[name][2]:
         changes = {
             "data2": {"A": catalogue.RELATED.add_prefix("level ").add_prefix("level ", axis=0)}
         }
@@ -145,9 +147,10 @@ def test_a_numeric_by_variable_may_have_any_unit():
         assert_same(ours, log_likelihoods("gp", DATA, formula))
 
 
-def test_reordering_rows_with_true_values_of_their_own():
+@pytest.mark.parametrize("name", [name for name in PROPER if "me(" in CASES[name][0]])
+def test_reordering_rows_with_true_values_of_their_own(name):
     order = np.random.default_rng(0).permutation(len(DATA))
-    formula = CASES["measured"][0]
+    formula = CASES[name][0]
     pd.testing.assert_frame_equal(
         fs.Model(formula, DATA.iloc[order]).priors, fs.Model(formula, DATA).priors
     )

@@ -10,7 +10,7 @@ import formulastan as fs
 from formulastan.fitting.crossvalidation import fit_without
 from formulastan.fitting.settings import Settings
 from formulastan.posterior.loo import loo_pit
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.units import Units
 from tests import catalogue
 from tests.catalogue import DATA
@@ -36,7 +36,7 @@ def by_brute_force(posterior, codes, count=20_000):
     many, rng = posterior.take(np.zeros(count, int)), np.random.default_rng(0)
     for part in posterior.spec.components:
         many.draws.update(part.draw_effects(many.draws, rng))
-    by_row = Forecast.of(many, None, observed=True).gather(Chunk.log_likelihood)
+    by_row = Prediction.of(many, None, observed=True).gather(Chunk.log_likelihood)
     by_unit = pd.DataFrame(by_row).groupby(codes).sum().to_numpy()
     shares = special.softmax(by_unit, axis=1)
     return special.logsumexp(by_unit, axis=1) - np.log(count), np.sqrt((shares**2).sum(axis=1))

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import formulastan as fs
 from formulastan.families.base import FAMILIES
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.prediction import Prediction
 from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import prior_as_fit, quick_fit, short_fit
@@ -233,5 +233,5 @@ def test_memory_follows_the_job():
     assert peak_megabytes(lambda: fs.Model("y ~ (1|g)", data).stan_code()) < 50
     fit = prior_as_fit(fs.Model("y ~ (1|g)", data), draws=500)
     rows = fit.model._spec.responses[0].encode({"g": [5]}, observed=False)
-    assert peak_megabytes(lambda: Forecast(fit._draws, rows, True, 1).table("response", 0.9)) < 1
+    assert peak_megabytes(lambda: Prediction(fit._draws, rows, True, 1).table("response", 0.9)) < 1
     assert peak_megabytes(fit.predict) < 100  # all the draws would take 400

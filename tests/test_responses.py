@@ -93,7 +93,7 @@ def test_unrelated_responses_are_their_own_models():
     for name, formula in formulas.items():
         alone = fs.Model(formula.replace("early_", ""), DATA, dropna=True).priors["prior"]
         ours = both.priors["prior"].filter(like=f"{name}_")
-        assert ours.rename(lambda label: label.replace(f"{name}_", "")).to_dict() == alone.to_dict()
+        assert ours.set_axis(ours.index.str.replace(f"{name}_", "")).to_dict() == alone.to_dict()
     assert both.family == {"early": "gaussian", "rank": "cumulative"}
     assert "early: 35 rows" in str(both)
 

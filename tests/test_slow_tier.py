@@ -8,7 +8,7 @@ from formulastan.engines.job import Sampler
 from formulastan.families.base import FAMILIES
 from formulastan.fitting.sampling import execute, read_back
 from formulastan.fitting.settings import Settings
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.stan.forms.choose import fast_plan
 from formulastan.stan.plan import Plan
 from formulastan.stan.render import render
@@ -47,7 +47,7 @@ def test_generated_quantities(name):
     plan = Plan.textbook(spec, spec.rows)
     program, settings = render(plan, spec.rows), Settings(chains=1, seed=1, progress=False)
     output = execute(program, plan, Sampler(300, 150, 0.8, 6), settings)
-    forecast = Forecast.of(read_back(output, program, plan, settings), None, observed=True)
+    forecast = Prediction.of(read_back(output, program, plan, settings), None, observed=True)
     variables = output.variables()
     np.testing.assert_allclose(
         variables["log_lik"], forecast.gather(Chunk.log_likelihood), rtol=1e-7, atol=1e-9

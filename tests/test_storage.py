@@ -12,7 +12,8 @@ import pytest
 
 import formulastan as fs
 from formulastan.design.time_steps import TimeStep
-from formulastan.terms.groups import block_columns, slopes
+from formulastan.priors import scales
+from formulastan.terms.groups import block_columns
 from tests.catalogue import DATA
 from tests.helpers import TEST_DATA, conditional_loo, short_fit
 from tests.wrong_answers import CASES
@@ -171,7 +172,7 @@ def test_what_the_data_decided_is_kept(name, tmp_path, monkeypatch):
     (fit := short_fit(case.formula, case.data)).save(tmp_path / "fit.nc")
     monkeypatch.setattr(TimeStep, "learn", None)
     monkeypatch.setattr(block_columns, "centering_of", None)
-    monkeypatch.setattr(slopes, "SLOPE_WIDTH", 99)
+    monkeypatch.setattr(scales, "SLOPE_WIDTH", 99)
     loaded = fs.load(tmp_path / "fit.nc")
     assert str(loaded) == str(fit)
     assert loaded.model.stan_code() == fit.model.stan_code()

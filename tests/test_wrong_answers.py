@@ -10,7 +10,7 @@ import formulastan as fs
 from formulastan.engines import run as engines
 from formulastan.engines.job import BadStart
 from formulastan.fitting import sampling
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.priors import scales
 from formulastan.stan.forms import choose
 from formulastan.stan.plan import Plan
@@ -264,5 +264,7 @@ def test_times_between_steps_agree_in_stan_and_numpy():
     side = StanSide(Plan.textbook(spec, spec.rows), spec.encode(new, observed=True))
     variables = side.variables(side.random_points(6))
     assert variables["ar"].min() < 0 < variables["ar"].max()
-    found = Forecast.of(side.posterior(variables), new, observed=True).gather(Chunk.log_likelihood)
+    found = Prediction.of(side.posterior(variables), new, observed=True).gather(
+        Chunk.log_likelihood
+    )
     np.testing.assert_allclose(variables["log_lik"], found)

@@ -14,14 +14,18 @@ fit_brms <- function(seed) {
     priors <- priors + set_prior(job$priors[[key]], nlpar = parts[1], coef = coef,
                                  lb = if (is_positive) 0 else NA)
   }
-  formula <- do.call(bf, c(formulas, nl = nrow(priors) > 0))
-  brm(formula, data, family = job$family, prior = priors, backend = "cmdstanr",
+  formula <- if (length(job$families) > 1) {
+    mvbf(flist = Map(bf, formulas, family = job$families), rescor = FALSE)
+  } else {
+    do.call(bf, c(formulas, nl = nrow(priors) > 0))
+  }
+  brm(formula, data, family = job$families[1], prior = priors, backend = "cmdstanr",
       cores = job$cores, seed = seed, refresh = 0, silent = 2)
 }
 
 fit_rstanarm <- function(seed) {
-  family <- switch(job$family, bernoulli = binomial(), negbinomial = neg_binomial_2(),
-                   get(job$family)())
+  family <- switch(job$families, bernoulli = binomial(), negbinomial = neg_binomial_2(),
+                   get(job$families)())
   fitter <- if (grepl("|", job$formula, fixed = TRUE)) stan_glmer else stan_glm
   fitter(formulas[[1]], data = data, family = family, cores = job$cores, seed = seed, refresh = 0)
 }

@@ -15,17 +15,20 @@ import pandas as pd
 job = json.loads(Path(sys.argv[1]).read_text())
 library = importlib.import_module(job["tool"])
 data = pd.read_csv(job["data"]).astype(dict.fromkeys(job["factors"], "category"))
+family, *others = job["families"]
 
 
 def fit_formulastan(seed: int) -> Any:
+    responses = [formula.split()[0] for formula in job["formula"].split(";")]
+    families = dict(zip(responses, job["families"], strict=True)) if others else family
     return library.fit(
-        job["formula"], data, job["family"], priors=job["priors"], seed=seed, progress=False
+        job["formula"], data, families, priors=job["priors"], seed=seed, progress=False
     )
 
 
 def fit_bambi(seed: int) -> Any:
-    family = {"negbinomial": "negativebinomial", "student": "t"}.get(job["family"], job["family"])
-    model = library.Model(library.Formula(*job["formula"].split(";")), data, family=family)
+    name = {"negbinomial": "negativebinomial", "student": "t"}.get(family, family)
+    model = library.Model(library.Formula(*job["formula"].split(";")), data, family=name)
     return model.fit(
         inference_method="nutpie", chains=4, cores=job["cores"], random_seed=seed, progressbar=False
     )
@@ -44,7 +47,7 @@ if job["tool"] == "formulastan":
 else:
     if "censored" in data:
         data["status"] = np.where(data["censored"], "right", "none")
-    if job["family"] == "cumulative":
+    if family == "cumulative":
         response = job["formula"].split()[0]
         data[response] = pd.Categorical(data[response], ordered=True)
 

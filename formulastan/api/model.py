@@ -25,7 +25,7 @@ from formulastan.fitting.resolution import resolved_spec
 from formulastan.fitting.sampling import check_size, plan_for, sample
 from formulastan.fitting.settings import Settings
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.prediction import Prediction
 from formulastan.posterior.simulation import prior_draws, simulated, stated_draw
 from formulastan.report.equations import Equations, equations
 from formulastan.report.html import html_page
@@ -33,8 +33,6 @@ from formulastan.report.text import model_facts, page, priors_table
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.options import Options
 from formulastan.stan.render import Program, render
-from formulastan.terms.intercept import Intercept
-from formulastan.terms.slopes import Slopes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -112,9 +110,9 @@ class Model:
         """The population-level design matrix of the main formula, or of each response's."""
         spec, columns = self._spec, {}
         for model in spec.responses:
-            for main in [each for each in model.predictors if each.target == "mu"][:1]:
-                own = {"Intercept": np.ones(len(model.table))} if main.first(Intercept) else {}
-                if slopes := main.first(Slopes):
+            for main in model.locations[:1]:
+                own = {"Intercept": np.ones(len(model.table))} if main.intercept else {}
+                if slopes := main.slopes:
                     own |= zip(slopes.coding.columns, model.rows.terms[slopes]["X"].T, strict=True)
                 for label, values in own.items():
                     columns[model.labelled(label)] = spec.rows.padded(model.name, values, np.nan)
@@ -238,7 +236,9 @@ class Model:
     ) -> "xr.DataArray":
         """What the priors alone predict, in the shape of `Fit.predict_draws`."""
         each = self._prior(draws, seed).by_response(response).items()
-        return stacked_draws({k: draws_array(Forecast.of(v, data, groups), kind) for k, v in each})
+        return stacked_draws(
+            {k: draws_array(Prediction.of(v, data, groups), kind) for k, v in each}
+        )
 
     def plot_check(
         self,

@@ -17,7 +17,7 @@ from formulastan.posterior.grids import Variables
 from formulastan.posterior.joint import log_likelihoods
 from formulastan.posterior.labelled import rows_array
 from formulastan.posterior.poststratification import Strata
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.quantities import Quantity
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ class Predicting(Fitted):
         """
         tables = {}
         for name, posterior in self._asked(response, parameter).items():
-            found = prediction(posterior, data, kind, groups, seed, parameter, by, weights, given)
+            found = rows_or_strata(
+                posterior, data, kind, groups, seed, parameter, by, weights, given
+            )
             # Beside other responses, categories need the same five columns.
             is_stacked = name and posterior.model.family.is_one_of_categories and kind != "link"
             own = "mean" if is_stacked else kind or "response"
@@ -86,7 +88,9 @@ class Predicting(Fitted):
             response = self._predictive.about(response).model.name
         arrays = {}
         for name, posterior in self._asked(response, parameter).items():
-            found = prediction(posterior, data, kind, groups, seed, parameter, by, weights, given)
+            found = rows_or_strata(
+                posterior, data, kind, groups, seed, parameter, by, weights, given
+            )
             if isinstance(found, Strata):
                 arrays[name] = found.array()
             else:
@@ -99,8 +103,8 @@ class Predicting(Fitted):
         """Each row's log-likelihood, by chain, draw and row: of all it has, or of `response`."""
         posterior = self._predictive.about(response)
         if response or not posterior.spec.has_several_responses:
-            forecast = Forecast.of(posterior, data, seed=seed, observed=True)
-            return rows_array(posterior, forecast.gather(Chunk.log_likelihood), forecast.index)
+            prediction = Prediction.of(posterior, data, seed=seed, observed=True)
+            return rows_array(posterior, prediction.gather(Chunk.log_likelihood), prediction.index)
         rows = posterior.spec.encode(data, observed=True)
         limits.check_memory(rows.count * posterior.count, "The draws", "Pass fewer rows at a time.")
         values = np.vstack(list(log_likelihoods(posterior, rows, np.asarray, self._seed(seed))))
@@ -166,7 +170,7 @@ class Predicting(Fitted):
         return stacked_keyed_draws({name: answer(each, question).array() for name, each in asked})
 
 
-def prediction(
+def rows_or_strata(
     posterior: Posterior,
     data: Any,
     kind: str | None,
@@ -176,21 +180,21 @@ def prediction(
     by: Any,
     weights: Any,
     given: Any,
-) -> Forecast | Strata:
+) -> Prediction | Strata:
     is_averaged = by is not None or weights is not None
     if given is not False and (is_averaged or parameter or kind == "link"):
         raise OptionError("given is for each row's response or its mean. Drop it, or the others.")
     if is_averaged:
         return Strata.of(posterior, data, kind or "mean", parameter, by, weights, groups, seed)
-    return Forecast.of(posterior, data, groups, seed).given_others(data, given)
+    return Prediction.of(posterior, data, groups, seed).given_others(data, given)
 
 
-def draws_array(forecast: Forecast, kind: str, parameter: str | None = None) -> "xr.DataArray":
-    family, values = forecast.posterior.model.family, forecast.draws(kind, parameter)
-    quantity = Quantity.of(forecast.posterior.model, kind, parameter)
+def draws_array(prediction: Prediction, kind: str, parameter: str | None = None) -> "xr.DataArray":
+    family, values = prediction.posterior.model.family, prediction.draws(kind, parameter)
+    quantity = Quantity.of(prediction.posterior.model, kind, parameter)
     if quantity.kind == "response" and family.is_one_of_categories and family.categories:
         values = pd.Index(family.categories.values).to_numpy()[values.astype(np.intp) - 1]
     elif quantity.kind == "response" and family.support.is_discrete:
         values = values.astype(np.int64) if values.max(initial=0) < 2**62 else values
-    array = rows_array(forecast.posterior, values, forecast.index, quantity.name)
-    return array.assign_attrs(estimand=forecast.estimand(quantity))
+    array = rows_array(prediction.posterior, values, prediction.index, quantity.name)
+    return array.assign_attrs(estimand=prediction.estimand(quantity))

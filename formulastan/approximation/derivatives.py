@@ -15,11 +15,11 @@ NUMBERS_PER_CHUNK = 1 << 17
 
 
 def log_densities(
-    problem: Problem, inputs: list[Array], shifts: Array, blur: Array | None
+    problem: Problem, inputs: list[Array], shifts: Array, effect_sds: Array | None
 ) -> Array:
     """For (rows or 1, points) inputs, plus (inputs, points) shifts.
 
-    `blur` is each predictor's uncertainty from group effects. Averaging over it keeps the
+    `effect_sds` is each predictor's uncertainty from group effects. Averaging over it keeps the
     spread from being underestimated where groups have few rows.
     """
     count, points = len(problem.predictors), shifts.shape[1]
@@ -29,19 +29,19 @@ def log_densities(
         end = start + len(parameter.labels)
         free = np.vstack(inputs[start:end]) + shifts[start:end]
         values[parameter] = np.tile(
-            parameter.constraint.constrained(free), 1 if blur is None else 2
+            parameter.constraint.constrained(free), 1 if effect_sds is None else 2
         )
         start = end
     height = max(1, NUMBERS_PER_CHUNK // (points * len(inputs)))
     for first in range(0, problem.count, height):
         part = slice(first, first + height)
         etas = [inputs[number][part] + shifts[number] for number in range(count)]
-        if blur is None:
+        if effect_sds is None:
             result[part] = problem.log_density(part, etas, values)
             continue
         etas = [
             np.hstack([eta - b[part, None], eta + b[part, None]])
-            for eta, b in zip(etas, blur, strict=True)
+            for eta, b in zip(etas, effect_sds, strict=True)
         ]
         both = problem.log_density(part, etas, values)
         result[part] = (both[:, :points] + both[:, points:]) / 2
@@ -56,13 +56,13 @@ class RowDerivatives:
 
     @classmethod
     def at(
-        cls, problem: Problem, inputs: list[Array], steps: Array, blur: Array | None
+        cls, problem: Problem, inputs: list[Array], steps: Array, effect_sds: Array | None
     ) -> "RowDerivatives":
         count = len(inputs)
         pairs = list(itertools.combinations(range(count), 2)) if problem.is_smooth else []
         single = np.diag(steps)
         moves = np.column_stack([single, *(single[a] + single[b] for a, b in pairs)])
-        values = log_densities(problem, inputs, np.c_[moves, -moves, np.zeros(count)], blur).T
+        values = log_densities(problem, inputs, np.c_[moves, -moves, np.zeros(count)], effect_sds).T
         forward, backward = np.split(values[:-1], 2)
         gradient = (forward[:count] - backward[:count]) / (2 * steps[:, None])
         if not problem.is_smooth:  # then the information is the variance of the score

@@ -74,7 +74,7 @@ def scales_at(term: Penalized, coordinates: Coordinates, free: Array) -> Array:
 
 
 def told_by_data(term: Penalized, approximation: Approximation) -> tuple[Array, Array, Array]:
-    """The data's precision for its weights, their coupling with what comes before, and `pull`."""
+    """The data's precision for its weights, their coupling with what comes before, and `score`."""
     own = approximation.coordinates.slices[term.coefficients]
     covariance, regression = approximation.precision.given_earlier(own)
     prior = np.diag(approximation.coordinates.penalties[own])

@@ -15,9 +15,8 @@ from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.base import Linearised
 from formulastan.terms.groups.block import GroupBlock
-from formulastan.terms.groups.term import GroupTerm
 
-UNUSED = -1  # the predictor of a block's column that belongs to a response elsewhere
+UNUSED = -1  # the predictor of a block's column that is left out, or is another response's
 FEWEST_ROWS_PER_COEFFICIENT = 2
 
 
@@ -109,11 +108,15 @@ class Problem:
         return len(self.predictors[0].offset)
 
 
-def effects_of(models: Sequence[ResponseModel], rows: JointRows) -> list[Effects]:
+def effects_of(
+    models: Sequence[ResponseModel], rows: JointRows, only_exact: bool = False
+) -> list[Effects]:
     found: dict[GroupBlock, Effects] = {}
     predictors = [(model.name, predictor) for model in models for predictor in model.predictors]
     for number, (name, predictor) in enumerate(predictors):
-        for term in (term for term in predictor.terms if isinstance(term, GroupTerm)):
+        for term in predictor.group_terms:
+            if only_exact and not term.linearised(rows.terms[term]).is_exact:
+                continue
             block, (index, shares) = term.block, term.memberships(rows.terms[term])
             if block not in found:
                 shape, columns = (rows.count, index.shape[1]), np.zeros((rows.count, block.width))

@@ -24,6 +24,22 @@ MOST_PENALIZED = 250
 PENALTY_UPDATES = 8
 MOST_DERIVATIVES = 2e8
 FAINT_PRIOR_WEIGHT = 1e-4
+# Derivatives are differences. The first step moves a typical row's predictor by a share of its
+# spread; later ones by a share of what alters its log-likelihood by 1, which rounds any corner.
+FIRST_STEP = 0.01
+SMOOTH_STEP, CORNERED_STEP = 0.02, 0.3
+MOST_STEP_GROWTH = 30  # where the likelihood is flat, that share could be any size
+# The Newton decrement is the squared distance to the mode, in posterior standard deviations.
+CONVERGED = 0.1  # times the root of the dimension: well inside the draws' own scatter
+STALLED = 4  # for each dimension: if no step gains, two standard deviations are near enough
+NEGLIGIBLE_DECREMENT = 1e-3  # a step that short needs no check
+# On a quadratic, a full step gains half the decrement. Between these shares, no other is tried.
+LEAST_GAIN, MOST_GAIN = 0.25, 0.6
+# The spreads are updated only near the mode, or effects that are still far out would inflate them.
+SPREADS_WITHIN = 20  # a decrement for each dimension
+SPREADS_BY_ITERATION = 8  # from then on they are updated regardless
+SPREADS_UNTIL_ITERATION = 30  # and then they are left, so that the search can end
+SETTLED_SHARE, SETTLED_MOVE = 0.3, 0.01  # of a log spread's own error, and a move that is nothing
 STEP_SIZES = np.array([8, 4, 2, 1, 0.5, 0.25, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 
 
@@ -63,7 +79,7 @@ class Newton:
             np.zeros(sum(each.size for each in self.effects)),
         ]
         self.widths = coordinates.steps / 10
-        self.blur: Array | None = None
+        self.effect_sds: Array | None = None
 
     def conditioned(self) -> Array:
         """Changes nearly collinear columns for orthogonal ones, and returns the change."""
@@ -93,13 +109,15 @@ class Newton:
             self.coordinates.prior_weight = 1
 
     def search(self, known: Sequence[Approximation]) -> Approximation | None:
-        # Enough that a typical row's predictor moves by about 1% of its spread.
         steps = np.array([self.first_step(number) for number in range(len(self.matrices))])
-        largest_steps, share = 30 * steps, 0.02 if self.problem.is_smooth else 0.3
+        largest_steps, share = (
+            MOST_STEP_GROWTH * steps,
+            SMOOTH_STEP if self.problem.is_smooth else CORNERED_STEP,
+        )
         is_settled = not self.effects
         for iteration in range(MOST_ITERATIONS):
             inputs = self.inputs(self.point[:, None])
-            rows = RowDerivatives.at(self.problem, inputs, steps, self.blur)
+            rows = RowDerivatives.at(self.problem, inputs, steps, self.effect_sds)
             if not rows.is_finite:
                 raise Declined("the likelihood is not finite where the search for its mode went")
             steps = np.minimum(share * rows.scales(), largest_steps)
@@ -108,14 +126,14 @@ class Newton:
             except np.linalg.LinAlgError:
                 gradient, precision, overlap = self.quadratic(rows.made_positive())
             direction = precision.solve(gradient)
-            promise = float(gradient @ direction)
-            has_moved = self.advance(direction, promise, rows.total)
+            decrement = float(gradient @ direction)
+            has_moved = self.advance(direction, decrement, rows.total)
             if any(mode.holds(self.point, self.spreads) for mode in known):
                 return None
             covariance = precision.covariance()
             self.widths = np.sqrt(np.diag(covariance)[: self.size])
-            is_near = promise < 0.1 * len(self.point) ** 0.5 or (
-                not has_moved and promise < 4 * len(self.point)
+            is_near = decrement < CONVERGED * len(self.point) ** 0.5 or (
+                not has_moved and decrement < STALLED * len(self.point)
             )
             whitened = self.coordinates.whitened_size
             if whitened < self.size and iteration < PENALTY_UPDATES:
@@ -125,8 +143,12 @@ class Newton:
             elif is_near and is_settled and iteration:
                 root = np.linalg.cholesky(covariance[:whitened, :whitened])
                 return self.approximation(precision, root, overlap)
-            if self.effects and (iteration > 8 or promise < 20 * len(self.point)):
-                is_settled = iteration > 30 or self.update_spreads(precision, covariance)
+            if self.effects and (
+                iteration > SPREADS_BY_ITERATION or decrement < SPREADS_WITHIN * len(self.point)
+            ):
+                is_settled = iteration > SPREADS_UNTIL_ITERATION or self.update_spreads(
+                    precision, covariance
+                )
         raise Declined("the search for the posterior's mode did not settle")
 
     def approximation(self, precision: Precision, root: Array, overlap: Any) -> Approximation:
@@ -166,7 +188,7 @@ class Newton:
             np.abs(self.matrices[number][:: 1 + self.problem.count // SAMPLED_ROWS]).mean(axis=0)
             * steps
         )
-        return 0.01 * (float(sizes.max(initial=0)) or 1.0)
+        return FIRST_STEP * (float(sizes.max(initial=0)) or 1.0)
 
     def blocks(self, points: Array) -> list[Array]:
         """Each block's effects, as (width, levels, ...)."""
@@ -190,28 +212,30 @@ class Newton:
             total -= np.einsum("ab,ajs,bjs->s", spread.precision, effects, effects) / 2
         return total
 
-    def advance(self, direction: Array, promise: float, log_likelihood: float) -> bool:
+    def advance(self, direction: Array, decrement: float, log_likelihood: float) -> bool:
         """Take the full step if it gains what it promised, and else the best of several."""
-        if promise < 1e-3:
+        if decrement < NEGLIGIBLE_DECREMENT:
             self.point = self.point + direction
             return True
         current = log_likelihood + self.log_prior(self.point[:, None])[0]
         for sizes in (np.ones(1), STEP_SIZES):
             points = self.point[:, None] + direction[:, None] * sizes
             shifts = np.zeros((len(self.matrices), len(sizes)))
-            totals = log_densities(self.problem, self.inputs(points), shifts, self.blur).sum(axis=0)
+            totals = log_densities(self.problem, self.inputs(points), shifts, self.effect_sds).sum(
+                axis=0
+            )
             gains = np.nan_to_num(totals + self.log_prior(points) - current, nan=-np.inf)
-            if 0.25 * promise < gains[0] < 0.6 * promise + 1:
+            if LEAST_GAIN * decrement < gains[0] < MOST_GAIN * decrement + 1:
                 break
         if gains.max() > 0:
             self.point = points[:, gains.argmax()]
-        return bool(gains.max() > 1e-3 * promise)
+        return bool(gains.max() > NEGLIGIBLE_DECREMENT * decrement)
 
     def quadratic(self, rows: RowDerivatives) -> tuple[Array, Precision, Any]:
         """The gradient and precision of the log posterior, at the current point."""
         size, free = self.size, self.point[: self.size]
         gradient = np.zeros(len(self.point))
-        against = np.zeros((len(self.point), size))  # everything against the coordinates
+        hessian = np.zeros((len(self.point), size))  # negated: the coordinates' columns
         overlap: Any = None
         for a, (positions, matrix) in enumerate(zip(self.positions, self.matrices, strict=True)):
             gradient[positions] += rows.gradient[a] @ matrix
@@ -219,9 +243,9 @@ class Newton:
                 gradient[size:] += self.transposes[a] @ rows.gradient[a]
             for b, other in enumerate(self.matrices):
                 weighted = rows.curvature[a, b][:, None] * other
-                against[np.ix_(positions, self.positions[b])] += matrix.T @ weighted
+                hessian[np.ix_(positions, self.positions[b])] += matrix.T @ weighted
                 if a in self.transposes:
-                    against[size:, self.positions[b]] += self.transposes[a] @ weighted
+                    hessian[size:, self.positions[b]] += self.transposes[a] @ weighted
                     if b in self.sparse_matrices and len(self.effects) > 1:
                         product = self.transposes[a] @ scaled_rows(
                             self.sparse_matrices[b], rows.curvature[a, b]
@@ -230,18 +254,20 @@ class Newton:
         # Predictors read the values, so their derivatives need the chain rule; the rest do not.
         chain = self.coordinates.slopes(free)
         chain[self.own] = np.eye(size)[self.own]
-        against = against @ chain
+        hessian = hessian @ chain
         prior_gradient, prior_curvature = self.coordinates.prior_derivatives(free, self.widths)
         gradient[:size] = chain.T @ gradient[:size] + prior_gradient
-        against[:size] = chain.T @ against[:size] + prior_curvature
+        hessian[:size] = chain.T @ hessian[:size] + prior_curvature
         if not self.effects:
-            return gradient, Precision(against), None
-        pulls = zip(self.spreads, self.blocks(self.point), strict=True)
-        gradient[size:] -= np.concatenate([(s.precision @ effects).ravel() for s, effects in pulls])
+            return gradient, Precision(hessian), None
+        priors = zip(self.spreads, self.blocks(self.point), strict=True)
+        gradient[size:] -= np.concatenate(
+            [(s.precision @ effects).ravel() for s, effects in priors]
+        )
         overlap = None if overlap is None else sparse.csr_array(overlap)
-        return gradient, self.with_effects(against, overlap, rows), overlap
+        return gradient, self.with_effects(hessian, overlap, rows), overlap
 
-    def with_effects(self, against: Array, overlap: Any, rows: RowDerivatives) -> Precision:
+    def with_effects(self, hessian: Array, overlap: Any, rows: RowDerivatives) -> Precision:
         size, last = self.size, self.effects[-1]
         width, levels = last.shape
         by_level = np.empty((levels, width, width))
@@ -249,9 +275,9 @@ class Newton:
             weights = rows.curvature[last.predictors[a], last.predictors[b]]
             products = weights * last.columns[:, a] * last.columns[:, b]
             by_level[:, a, b] = last.summed_by_level(products)
-        rest, coupling = np.zeros((self.rest, self.rest)), against[self.rest :]
-        rest[:, :size] = against[: self.rest]
-        rest[:size] = against[: self.rest].T
+        rest, coupling = np.zeros((self.rest, self.rest)), hessian[self.rest :]
+        rest[:, :size] = hessian[: self.rest]
+        rest[:size] = hessian[: self.rest].T
         if smaller := self.rest - size:
             rest[size:, size:] = dense(overlap[:smaller, :smaller])
             coupling = sparse.hstack([coupling, overlap[smaller:, :smaller]], format="csr")
@@ -266,17 +292,20 @@ class Newton:
         variances = precision.level_variances(covariance, [each.shape for each in self.effects])
         parts = zip(self.spreads, self.effects, self.blocks(self.point), variances, strict=True)
         new = [spread.updated(each.block, mean, variance) for spread, each, mean, variance in parts]
-        is_settled = self.blur is not None and all(
-            np.all(np.abs(np.log(after.sd / before.sd)) < 0.3 * after.log_error + 0.01)
+        is_settled = self.effect_sds is not None and all(
+            np.all(
+                np.abs(np.log(after.sd / before.sd))
+                < SETTLED_SHARE * after.log_error + SETTLED_MOVE
+            )
             for before, after in zip(self.spreads, new, strict=True)
         )
         if not is_settled:
             self.spreads = new
             last = self.effects[-1]
-            self.blur = np.zeros((len(self.problem.predictors), self.problem.count))
+            self.effect_sds = np.zeros((len(self.problem.predictors), self.problem.count))
             for number in set(last.predictors) - {UNUSED}:
                 own = last.columns * np.equal(last.predictors, number)
-                self.blur[number] = np.sqrt(precision.row_variances(last.level, own))
+                self.effect_sds[number] = np.sqrt(precision.row_variances(last.level, own))
         return is_settled
 
 

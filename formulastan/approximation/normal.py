@@ -51,14 +51,14 @@ class Approximation:
         return bool(max(moves) < SAME_MODE)
 
     def linear_score(
-        self, pull: Array, coupling: Array
+        self, score: Array, coupling: Array
     ) -> tuple[Array, Array, dict[Parameter, Array]]:
-        """`pull - coupling @ (coordinates - mode)`, in terms of `raw` and of basis weights."""
+        """`score - coupling @ (coordinates - mode)`, in terms of `raw` and of basis weights."""
         count = self.coordinates.whitened_size
         slices = self.coordinates.slices.items()
         links = {p: coupling[:, own] for p, own in slices if count <= own.start < coupling.shape[1]}
-        pull = pull + coupling[:, count:] @ self.mode[count : coupling.shape[1]]
-        return pull, coupling[:, :count] @ self.root, links
+        score = score + coupling[:, count:] @ self.mode[count : coupling.shape[1]]
+        return score, coupling[:, :count] @ self.root, links
 
     def span(self, number: int) -> slice:
         """Where a block's effects lie in the mode."""

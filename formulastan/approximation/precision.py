@@ -53,6 +53,7 @@ class Precision:
             self.last_inverse = inverse_by_level(last)
             self.regression = times_by_level(self.last_inverse, self.coupling)
             rest = rest - dense(self.coupling.T @ self.regression)
+        # What is left is the Schur complement: the rest's precision, with that block integrated.
         # The ridge is below rounding, and keeps exactly collinear columns from failing.
         self.rest = rest + np.diag(1e-13 * np.abs(np.diag(rest)))
         self.factor = np.linalg.cholesky(self.rest), True

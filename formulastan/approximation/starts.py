@@ -13,8 +13,8 @@ from formulastan.observations.rows import JointRows, Rows
 from formulastan.parameters import Parameter
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.base import Role
 from formulastan.terms.groups.block import GroupBlock
-from formulastan.terms.intercept import Intercept
 
 MOST_ROWS = 1000  # that the candidates are judged on
 SUBSETS = 150  # finds a clean one in 99 cases of 100, with 8 columns and a third of rows astray
@@ -104,7 +104,7 @@ def tails_at(model: ResponseModel, sigma: float) -> Mode:
         if isinstance(constant := model.constants.get(name), Parameter):
             found[constant] = np.array([value])
         for predictor in model.predictors:
-            if predictor.target == name and (intercept := predictor.first(Intercept)):
+            if predictor.target.parameter == name and (intercept := predictor.intercept):
                 found[intercept.value] = np.array([predictor.link.forward(value)])
     return found
 
@@ -113,14 +113,13 @@ def scattered_starts(
     model: ResponseModel, problem: Problem, rng: np.random.Generator
 ) -> Iterator[Start]:
     """Of many draws of the coefficients from their priors, those that fit best."""
-    own = [
-        p.target for p in model.predictors if p.target in {e.name for e in model.family.parameters}
-    ]
     points, etas, log_prior = {}, [], np.zeros(SCATTERED_POINTS)
     for predictor, linear in zip(model.predictors, problem.predictors, strict=True):
         for parameter in linear.parameters:
             values = np.tile(parameter.start[:, None], SCATTERED_POINTS)
-            for position, prior in enumerate(parameter.priors * (predictor.target not in own)):
+            for position, prior in enumerate(
+                parameter.priors * (predictor.target.role is not Role.FAMILY_PARAMETER)
+            ):
                 if prior.is_flat and np.isinf(prior.bounds).any():
                     values[position] += parameter.free_step[position] * rng.standard_cauchy(
                         SCATTERED_POINTS

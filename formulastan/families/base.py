@@ -175,6 +175,11 @@ class Family:
     def describe(self) -> str:
         return f"{self.name}, {self.link.name} link"
 
+    def completed(self, theta: Theta, etas: Sequence[Value], shifts: Sequence[Value]) -> Theta:
+        """With mu from its predictors, and any thresholds moved by predictors of their own."""
+        moved = {"threshold": theta["threshold"] - symbolic.stack(shifts)} if shifts else {}
+        return theta | moved | self.location(etas)
+
     def location(self, etas: Sequence[Value]) -> Theta:
         return {"eta": etas[0], "mu": self.link.inverse(etas[0])}
 
@@ -202,6 +207,15 @@ class Family:
 
     def mean(self, theta: Theta) -> Array:
         return np.asarray(theta["mu"])
+
+    @property
+    def is_mu_the_mean(self) -> bool:
+        return type(self).mean is Family.mean
+
+    @property
+    def scales_with_exp(self) -> bool:
+        """Whether adding to mu's predictor multiplies the response by the exponential of that."""
+        return self.link.name == "log"
 
     def average(self, means: Array) -> Array:
         """Over the draws."""

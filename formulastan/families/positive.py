@@ -68,6 +68,10 @@ class Lognormal(Family):
     def latent_variance(self, theta: Theta) -> Array | float | None:
         return theta["sigma"] ** 2 if self.link.name == "identity" else None
 
+    @property
+    def scales_with_exp(self) -> bool:
+        return self.link.name == "identity"
+
     def as_normal(self, y: Array) -> Array | None:
         return np.log(y) if self.link.name == "identity" else None
 

@@ -3,6 +3,7 @@
 Censoring and truncation both become intervals lower < y <= upper, so one function serves both.
 """
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +16,10 @@ from formulastan.design.factors import as_labels, is_text
 from formulastan.design.table import Table
 from formulastan.design.values import Site
 from formulastan.errors import DataError, listing, suggestion
-from formulastan.families.base import COUNTS, FAMILIES, Family
+from formulastan.families.base import COUNTS, FAMILIES, Family, Theta
 from formulastan.families.choice import suitable_families
 from formulastan.formula.nodes import Call, Node, split, unwrapped
+from formulastan.symbolic import Value
 
 # Each term's arguments, and how many of them are required.
 TERMS = {
@@ -123,6 +125,17 @@ class Response:
         if observed:
             values |= self.observations(family, table, values)
         return values
+
+    def qualified(
+        self, theta: Theta, present: Collection[str], value: Callable[[str], Value]
+    ) -> Theta:
+        """The family's parameters, with what the rows' trials and standard errors add to them."""
+        if "trials" in present:
+            theta = theta | {"trials": value("trials")}
+        if "se" in present:
+            se = value("se")
+            theta = theta | {"sigma": np.hypot(theta["sigma"], se) if "sigma" in theta else se}
+        return theta
 
     def counts(self, node: Node, table: Table) -> Array:
         counts: Array = numeric_column(node, table)

@@ -64,6 +64,10 @@ class ExtraZeros(Family):
     def logccdf_above_zero(self, y: Value, theta: Theta) -> Value:
         return self.log_scale(theta) + self.base.logccdf(y, theta)
 
+    @property
+    def scales_with_exp(self) -> bool:
+        return self.base.scales_with_exp
+
     def mean(self, theta: Theta) -> Array:
         return np.asarray(np.exp(self.log_scale(theta)) * self.base.mean(theta))
 

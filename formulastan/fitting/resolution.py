@@ -1,11 +1,12 @@
 """Builds a model, and gives each curve whose `k` was left to us the basis that its data need."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from formulastan.approximation.base import Declined
+from formulastan.approximation.base import Declined, Mode
 from formulastan.approximation.evidence import Evidence, told_by_data
 from formulastan.approximation.linear import problem_of
 from formulastan.approximation.modes import approximate
@@ -14,7 +15,6 @@ from formulastan.posterior.misfit import misfits
 from formulastan.spec.build import build_spec
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.options import Options
-from formulastan.terms.curves.gp import GaussianProcess
 from formulastan.terms.penalized import REFINEMENTS, Curve
 
 SUGGESTIVE = 0.02  # a basis that is finer than it need be costs only time
@@ -35,7 +35,8 @@ def resolved_spec(
 @single_threaded_blas()
 @np.errstate(all="ignore")
 def too_coarse(spec: ModelSpec) -> set[str]:
-    if not any(isinstance(term, Curve) and term.resolution.can_be_refined for term in spec.terms):
+    curves = [curve for predictor in spec.predictors for curve in predictor.curves]
+    if not any(curve.resolution.can_be_refined for curve in curves):
         return set()
     try:
         mode, _ = approximate(problem_of(spec, spec.rows))
@@ -45,9 +46,10 @@ def too_coarse(spec: ModelSpec) -> set[str]:
     coarse = [
         curve for curve, p in misfits(spec.responses[0], mode.etas, constants) if p < SUGGESTIVE
     ]
-    for term in spec.terms:
-        if isinstance(term, GaussianProcess) and term not in coarse:
-            information, _, pull = told_by_data(term, mode)
-            lengths = Evidence.modes_of(term, information, pull)[0].place
-            coarse += [term] * term.needs_more_functions(lengths)
+
+    def likeliest(curve: Curve) -> Mode:
+        information, _, score = told_by_data(curve, mode)
+        return Evidence.modes_of(curve, information, score)[0].place
+
+    coarse += [c for c in curves if c not in coarse and c.is_too_coarse_for(partial(likeliest, c))]
     return {curve.resolution.key for curve in coarse if curve.resolution.can_be_refined}

@@ -83,7 +83,7 @@ class CorrelatedResponses(Observations):
         return (self.rescor,)
 
     def check(self, model: "ResponseModel") -> None:
-        has_own_tails = any(predictor.target == "nu" for predictor in model.predictors)
+        has_own_tails = any(predictor.target.parameter == "nu" for predictor in model.predictors)
         if model.response.terms or has_own_tails:
             what = next(iter(model.response.terms.values()), "a formula for nu")
             raise OptionError(f"Residuals cannot correlate with {what}. Pass rescor=False.")

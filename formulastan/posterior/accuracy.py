@@ -9,7 +9,7 @@ from formulastan.arrays import Array
 from formulastan.errors import DataError
 from formulastan.families.likelihood import along_rows
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.psis import log_mean_exp
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
@@ -24,7 +24,7 @@ def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
         mean = chunk.drawn(Quantity(model))
         return np.tensordot(np.arange(1, len(mean) + 1), mean, 1) if has_ranks else mean
 
-    origin = mean_of(Chunk(Forecast.of(posterior, None), slice(0, 1)))  # keeps the sums small
+    origin = mean_of(Chunk(Prediction.of(posterior, None), slice(0, 1)))  # keeps the sums small
 
     def sums(chunk: Chunk) -> Array:
         values, mean = chunk.rows.values, mean_of(chunk)
@@ -36,18 +36,20 @@ def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
         return np.stack([weights @ parts, weights @ parts**2])
 
     total = np.sum(model.values.get("weights", len(model.table)))
-    first, second = sum(Forecast.of(posterior, None, observed=True).map(sums), np.zeros(())) / total
+    first, second = (
+        sum(Prediction.of(posterior, None, observed=True).map(sums), np.zeros(())) / total
+    )
     explained, unexplained = (second - first**2).reshape(2, -1, posterior.count).sum(axis=1)
     values = estimates(explained / (explained + unexplained), prob)
     return marked(pd.DataFrame([values], ["R2"], ESTIMATES), posterior)
 
 
 def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) -> "pd.Series[float]":
-    forecast = Forecast.of(posterior, data, seed=seed, observed=True)
-    family, values = posterior.model.family, forecast.rows.values
-    if not forecast.rows.count:
+    prediction = Prediction.of(posterior, data, seed=seed, observed=True)
+    family, values = posterior.model.family, prediction.rows.values
+    if not prediction.rows.count:
         raise DataError("The data have no rows to measure the error on.")
-    y, table = values["y"], forecast.table("response", prob).to_numpy()
+    y, table = values["y"], prediction.table("response", prob).to_numpy()
     weights = values.get("weights", np.ones(len(y)))
     if np.any(values.get("censored", False)):  # the rest were selected by their outcome
         weights = weights * np.nan
@@ -70,5 +72,5 @@ def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) ->
             "coverage": average((lower <= y) & (y <= upper)),
         }
     name = f"approximate ({posterior.algorithm})" if posterior.is_approximate else None
-    scores = forecast.map(lambda chunk: log_mean_exp(chunk.log_likelihood()).sum())
+    scores = prediction.map(lambda chunk: log_mean_exp(chunk.log_likelihood()).sum())
     return pd.Series({"elpd": float(sum(scores)), **errors}, name=name)

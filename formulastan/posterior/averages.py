@@ -12,7 +12,7 @@ from formulastan import limits
 from formulastan.arrays import Array
 from formulastan.errors import OptionError, suggestion
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.quantities import Quantity
 
 DESIGN_NUMBERS = 1 << 22  # in one batch of copies of the rows
@@ -59,9 +59,11 @@ class Averages:
 
     def of(self, compute: Callable[..., Array], *versions: pd.DataFrame) -> Array:
         """`compute` takes the same chunk of each version of the rows."""
-        return self.along(compute, *(Forecast.of(self.posterior, v, self.groups) for v in versions))
+        return self.along(
+            compute, *(Prediction.of(self.posterior, v, self.groups) for v in versions)
+        )
 
-    def along(self, compute: Callable[..., Array], first: Forecast, *others: Forecast) -> Array:
+    def along(self, compute: Callable[..., Array], first: Prediction, *others: Prediction) -> Array:
         """(..., keys, draws), with NaN where no row counts."""
 
         def totals(chunk: Chunk) -> tuple[Array, Array]:

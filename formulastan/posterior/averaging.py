@@ -15,6 +15,7 @@ from formulastan.arrays import Array
 from formulastan.design.grouping import digest
 from formulastan.observations.rows import Rows
 from formulastan.posterior.draws import Posterior
+from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.groups.term import GroupTerm
 
 NODES_PER_AXIS = {2: 16, 3: 8}
@@ -25,34 +26,34 @@ NORMAL_REACH = 6.5  # standard deviations, beyond which lies 1e-10 of a normal
 QUASI_RANDOM_POINTS = 1024
 
 
-def random_terms(rows: Rows, with_unseen: bool) -> list[GroupTerm]:
+def random_terms(model: ResponseModel, rows: Rows, with_unseen: bool) -> list[GroupTerm]:
     """Those that are averaged over; `with_unseen`, also those that have an unseen group."""
+    encoded = {term: rows.terms[term] for term in model.group_terms if term in rows.terms}
     return [
         term
-        for term, encoded in rows.terms.items()
-        if isinstance(term, GroupTerm)
-        and ("index" not in encoded or (with_unseen and term.unknown_share(encoded).any()))
+        for term, own in encoded.items()
+        if "index" not in own or (with_unseen and term.unknown_share(own).any())
     ]
 
 
-def has_unseen_group(rows: Rows) -> Array:
-    named = (term for term in random_terms(rows, True) if "index" in rows.terms[term])
+def has_unseen_group(model: ResponseModel, rows: Rows) -> Array:
+    named = (term for term in random_terms(model, rows, True) if "index" in rows.terms[term])
     shares = sum((term.unknown_share(rows.terms[term]) for term in named), np.zeros(rows.count))
     return shares > 0
 
 
 def deviation_factors(
-    posterior: Posterior, rows: Rows, terms: list[GroupTerm]
+    posterior: Posterior, rows: Rows, terms: list[GroupTerm], seed: int
 ) -> tuple[list[int], Array]:
     """The predictors with groups, and their deviations' Cholesky factors (a, b, rows, draws)."""
     loadings: dict[int, dict[object, Array]] = {}
     for number, predictor in enumerate(posterior.model.predictors):
-        for term in predictor.terms:
-            if isinstance(term, GroupTerm) and term in terms:
-                own = loadings.setdefault(number, {})
-                own[term.block] = own.get(term.block, 0) + term.loadings(
-                    rows.terms[term], posterior.draws
-                )
+        for term in (term for term in predictor.group_terms if term in terms):
+            own, added = (
+                loadings.setdefault(number, {}),
+                term.loadings(rows.terms[term], posterior.draws, seed),
+            )
+            own[term.block] = own.get(term.block, 0) + added
     by_block = list(loadings.values())
     covariances = np.zeros((len(by_block), len(by_block), rows.count, posterior.count))
     for a, b in zip(*np.tril_indices(len(by_block)), strict=True):
@@ -71,14 +72,14 @@ def with_random_groups(
 ) -> list[Array]:
     """Each row gets a new group of its own, or with `is_shared` all get the same one."""
     etas, owners = list(etas), replace(rows, numbers=np.zeros(1, int)) if is_shared else rows
-    terms = random_terms(rows, with_unseen=False)
+    terms = random_terms(posterior.model, rows, with_unseen=False)
     noise = {
         block: owners.noise([seed, digest(block.effects.labels[0])], (block.width, posterior.count))
         for block in {term.block for term in terms}
     }
     for number, predictor in enumerate(posterior.model.predictors):
         for term in (term for term in terms if term in predictor.terms):
-            loadings = term.loadings(rows.terms[term], posterior.draws)
+            loadings = term.loadings(rows.terms[term], posterior.draws, seed)
             etas[number] = etas[number] + (loadings * noise[term.block]).sum(axis=0)
     return etas
 
@@ -89,8 +90,9 @@ def averaged_mean(
     terms: list[GroupTerm],
     etas: list[Array],
     mean: Callable[[list[Array]], Array],
+    seed: int,
 ) -> Array:
-    numbers, factors = deviation_factors(posterior, rows, terms)
+    numbers, factors = deviation_factors(posterior, rows, terms, seed)
     rule = (
         normal_rule(len(numbers)) if len(numbers) > 1 else rule_for(posterior, numbers[0], factors)
     )

@@ -16,7 +16,7 @@ from formulastan.posterior.averages import Averages
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.grids import Grids, Variables
 from formulastan.posterior.populations import Population
-from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Forecast, estimand
+from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Prediction, estimand
 from formulastan.posterior.quantities import SCALES, Quantity
 
 KINDS = ("prediction", "average", "contrast", "slope")
@@ -151,7 +151,7 @@ def predictions(
         return Part(keys.iloc[chunk.part], drawn, chunk.expected(quantity, drawn))
 
     sentence = estimand(str(quantity), "at the values shown", modes)
-    return Answer(posterior, quantity, sentence, Forecast.of(posterior, rows, modes).map(part))
+    return Answer(posterior, quantity, sentence, Prediction.of(posterior, rows, modes).map(part))
 
 
 def flattened(draws: Array) -> Array:

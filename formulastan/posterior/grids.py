@@ -17,7 +17,8 @@ from formulastan.errors import OptionError, listing, suggestion
 from formulastan.formula.nodes import Call, Node
 from formulastan.posterior.prediction import checked_groups
 from formulastan.spec.defaults import row_counts
-from formulastan.spec.response_model import Groups, ResponseModel
+from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.base import Groups
 
 GRID_POINTS = 50
 QUARTILES = [0.25, 0.5, 0.75]

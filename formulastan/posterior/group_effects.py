@@ -8,9 +8,7 @@ from formulastan.errors import OptionError, suggestion
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
 from formulastan.terms.groups.term import GroupTerm
-from formulastan.terms.intercept import Intercept
 from formulastan.terms.predictor import Predictor
-from formulastan.terms.slopes import Slopes
 
 SPANNED = 1e-9  # of a column's length, left after removing a group term's columns
 
@@ -23,8 +21,8 @@ def group_effects(posterior: Posterior, group: str, total: bool, prob: float) ->
         raise OptionError(f"The model has no groups named {group!r}. {suggestion(group, known)}")
     population: dict[str, Array] = {}
     for predictor in spec.predictors if total else ():
-        for term in predictor.terms:
-            if isinstance(term, GroupTerm) and term.block in blocks:
+        for term in predictor.group_terms:
+            if term.block in blocks:
                 labels = [term.block.columns[position].label for position in term.positions]
                 population |= zip(labels, population_part(posterior, predictor, term), strict=True)
     found = {
@@ -40,15 +38,18 @@ def group_effects(posterior: Posterior, group: str, total: bool, prob: float) ->
 def population_part(posterior: Posterior, predictor: Predictor, term: GroupTerm) -> Array:
     """The population's coefficients in the term's coding, from the columns that it spans."""
     encoded = posterior.spec.rows.terms
+    if not term.linearised(encoded[term]).is_exact:  # a latent column has one label in both
+        labels = (term.block.columns[term.positions[0]].label,)
+        found = (draws for each, draws in posterior.draws.items() if each.labels == labels)
+        return next(found, np.zeros((1, posterior.count)))
     own = term.columns(encoded[term])
     lengths = np.maximum(np.linalg.norm(own, axis=0), 1e-300)
     total = np.zeros((own.shape[1], posterior.count))
-    for other in predictor.terms:
-        if isinstance(other, Intercept | Slopes):
-            ((parameter, columns),) = other.linearised(encoded[other]).columns.items()
-            columns = np.broadcast_to(columns, (len(own), parameter.count))
-            recoding = np.linalg.lstsq(own / lengths, columns)[0] / lengths[:, None]
-            left = np.linalg.norm(columns - own @ recoding, axis=0)
-            is_spanned = left <= SPANNED * np.linalg.norm(columns, axis=0)
-            total += (recoding * is_spanned) @ posterior.draws[parameter]
+    for other in filter(None, (predictor.intercept, predictor.slopes)):
+        ((parameter, columns),) = other.linearised(encoded[other]).columns.items()
+        columns = np.broadcast_to(columns, (len(own), parameter.count))
+        recoding = np.linalg.lstsq(own / lengths, columns)[0] / lengths[:, None]
+        left = np.linalg.norm(columns - own @ recoding, axis=0)
+        is_spanned = left <= SPANNED * np.linalg.norm(columns, axis=0)
+        total += (recoding * is_spanned) @ posterior.draws[parameter]
     return total

@@ -36,7 +36,7 @@ def is_normal(spec: ModelSpec, terms: Mapping[Term, Array]) -> bool:
     """Whether the log-likelihood is quadratic in these terms' effects."""
     for model in (each for each in spec.responses if not terms.keys().isdisjoint(each.terms)):
         is_plain = not model.nonlinear and {"censored", "lower"}.isdisjoint(model.values)
-        others = (term for each in model.predictors if each.target != "mu" for term in each.terms)
+        others = (term for each in model.predictors if not each.is_location for term in each.terms)
         is_gaussian = model.family.as_normal(model.values["y"][:1]) is not None
         if not (is_plain and is_gaussian and terms.keys().isdisjoint(others)):
             return False

@@ -32,7 +32,7 @@ def misfits(
     """
     rows = model.rows
     for number, predictor in enumerate(model.predictors):
-        curves = {(t.resolution, t.part): t for t in predictor.terms if isinstance(t, Curve)}
+        curves = {(t.resolution, t.part): t for t in predictor.curves}
         if not curves:
             continue
         step = STEP * predictor.anchor.spread
@@ -70,7 +70,7 @@ def score_test(inputs: Sequence[Array], scores: Array, variances: Array) -> floa
 def coarse_curves(posterior: Posterior) -> list[str]:
     """A problem for each curve whose basis is too small."""
     spec = posterior.spec
-    if not any(isinstance(term, Curve) for term in spec.terms):
+    if not any(predictor.curves for predictor in spec.predictors):
         return []
     # Averaging the draws averages each term that is linear in them, as the curves are.
     middle: dict[Parameter, Array] = {

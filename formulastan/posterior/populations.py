@@ -14,7 +14,7 @@ from formulastan.design.table import Table, check_present
 from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.averages import crossed_keys
 from formulastan.posterior.grids import Grids
-from formulastan.spec.response_model import Groups
+from formulastan.terms.base import Groups
 
 
 @dataclass(frozen=True)

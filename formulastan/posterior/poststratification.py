@@ -13,7 +13,7 @@ from formulastan.posterior.draws import Posterior
 from formulastan.posterior.grids import Grids
 from formulastan.posterior.labelled import rows_array
 from formulastan.posterior.populations import Population
-from formulastan.posterior.prediction import Chunk, Forecast, estimand, rows_table
+from formulastan.posterior.prediction import Chunk, Prediction, estimand, rows_table
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import check_prob
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Strata:
-    forecast: Forecast
+    prediction: Prediction
     quantity: Quantity
     average: Averages
     estimand: str
@@ -52,9 +52,9 @@ class Strata:
         average = Averages.over(posterior, population.rows, population.weights, names, groups)
         if data is not None and quantity.kind != "response":
             data = population.per_trial(grids).rows
-        forecast = Forecast.of(posterior, data, groups, seed)
+        prediction = Prediction.of(posterior, data, groups, seed)
         where = f"averaged{f' within each {listing(names)}' * bool(names)} over {population.words}"
-        return cls(forecast, quantity, average, estimand(str(quantity), where, forecast.groups))
+        return cls(prediction, quantity, average, estimand(str(quantity), where, prediction.groups))
 
     @property
     def index(self) -> pd.Index:
@@ -62,10 +62,10 @@ class Strata:
         return keys.set_index(list(keys)).index if keys.shape[1] else keys.index
 
     def draws(self) -> Array:
-        return self.average.along(lambda chunk: chunk.drawn(self.quantity), self.forecast)
+        return self.average.along(lambda chunk: chunk.drawn(self.quantity), self.prediction)
 
     def array(self) -> "xr.DataArray":
-        array = rows_array(self.forecast.posterior, self.draws(), self.index, self.quantity.name)
+        array = rows_array(self.prediction.posterior, self.draws(), self.index, self.quantity.name)
         return array.assign_attrs(estimand=self.estimand)
 
     def table(self, prob: float) -> pd.DataFrame:
@@ -74,9 +74,11 @@ class Strata:
             return np.stack([drawn, chunk.expected(self.quantity, drawn)])
 
         check_prob(prob)
-        if self.quantity.kind == "response" or self.forecast.has_unseen_groups:
-            drawn, expected = self.average.along(both, self.forecast)
+        if self.quantity.kind == "response" or self.prediction.has_unseen_groups:
+            drawn, expected = self.average.along(both, self.prediction)
         else:
             drawn = expected = self.draws()
         values = self.quantity.estimates(drawn, expected, prob)
-        return rows_table(self.forecast.posterior, self.quantity, values, self.index, self.estimand)
+        return rows_table(
+            self.prediction.posterior, self.quantity, values, self.index, self.estimand
+        )

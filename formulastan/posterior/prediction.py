@@ -27,7 +27,8 @@ from formulastan.posterior.draws import Posterior
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import PREDICTED, check_prob, marked
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.spec.response_model import Groups, ResponseModel
+from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.base import Groups
 
 GROUP_WORDS = {
     True: "its own effects",
@@ -59,10 +60,10 @@ def in_threads(run: Callable[[Any], Result], tasks: Iterable[Any]) -> Iterator[R
 class Chunk:
     """Some rows, with every draw."""
 
-    def __init__(self, forecast: "Forecast", part: slice | Array) -> None:
-        self.posterior, self.seed = forecast.posterior, forecast.seed
-        self.forecast, self.all_rows, self.part = forecast, forecast.rows, part
-        self.rows = forecast.rows.take(part)
+    def __init__(self, prediction: "Prediction", part: slice | Array) -> None:
+        self.posterior, self.seed = prediction.posterior, prediction.seed
+        self.prediction, self.all_rows, self.part = prediction, prediction.rows, part
+        self.rows = prediction.rows.take(part)
         self.first_row = int(part.start if isinstance(part, slice) else part[0])
 
     @cached_property
@@ -82,11 +83,11 @@ class Chunk:
                 "The link takes a parameter out of its range",
                 "Predict nearer the training data, or refit with the family's default link.",
             )
-        return likelihood if self.forecast.given is None else self.given_others(likelihood)
+        return likelihood if self.prediction.given is None else self.given_others(likelihood)
 
     def given_others(self, likelihood: Likelihood) -> Likelihood:
-        assert self.forecast.given is not None
-        posterior, rows = self.posterior, self.forecast.given.take(self.part)
+        assert self.prediction.given is not None
+        posterior, rows = self.posterior, self.prediction.given.take(self.part)
         model, by_name = posterior.model, {posterior.model.name: likelihood}
         for name in rows.own.keys() - by_name.keys():
             other, own = posterior.spec.response_named(name), rows.own[name]
@@ -99,19 +100,27 @@ class Chunk:
         if quantity.kind == "response":
             trials = self.rows.values.get("trials") if quantity.is_per_trial else None
             return self.response() / (1 if trials is None else np.maximum(trials, 1)[:, None])
-        return self.averaged(quantity, random_terms(self.rows, with_unseen=False), self.etas)
+        return self.averaged(
+            quantity, random_terms(self.posterior.model, self.rows, with_unseen=False), self.etas
+        )
 
     def expected(self, quantity: Quantity, drawn: Array | None = None) -> Array:
         """Without the noise of new observations and unseen groups, so that alike rows are alike."""
         if drawn is None or quantity.kind == "response":
-            drawn = self.averaged(quantity, random_terms(self.rows, with_unseen=False), self.etas)
-        if not (is_unseen := has_unseen_group(self.rows)).any():
+            drawn = self.averaged(
+                quantity,
+                random_terms(self.posterior.model, self.rows, with_unseen=False),
+                self.etas,
+            )
+        if not (is_unseen := has_unseen_group(self.posterior.model, self.rows)).any():
             return drawn
-        new = Chunk(self.forecast, self.first_row + np.flatnonzero(is_unseen))
+        new = Chunk(self.prediction, self.first_row + np.flatnonzero(is_unseen))
         model, draws = self.posterior.model, self.posterior.draws
         etas = model.linear_predictors(new.rows, draws, self.seed, with_unseen=False)
         expected = np.array(drawn)
-        expected[..., is_unseen, :] = new.averaged(quantity, random_terms(new.rows, True), etas)
+        expected[..., is_unseen, :] = new.averaged(
+            quantity, random_terms(self.posterior.model, new.rows, True), etas
+        )
         return expected
 
     def averaged(self, quantity: Quantity, terms: list[Any], etas: list[Array]) -> Array:
@@ -127,14 +136,14 @@ class Chunk:
 
         if not terms or quantity.is_linear:
             return value_at(etas)
-        return averaged_mean(self.posterior, self.rows, terms, etas, value_at)
+        return averaged_mean(self.posterior, self.rows, terms, etas, value_at, self.seed)
 
     def response(self, etas: list[Array] | None = None) -> Array:
         rng = np.random.default_rng([self.seed, self.first_row, *self.posterior.model.stream])
         etas = with_random_groups(self.posterior, self.rows, etas or self.etas, self.seed)
-        if self.forecast.given is not None:
+        if self.prediction.given is not None:
             return self.likelihood(etas).sample(rng)
-        return self.forecast.sampler(self.likelihood(etas), self.part, rng)
+        return self.prediction.sampler(self.likelihood(etas), self.part, rng)
 
     def log_likelihood(self) -> Array:
         return self.likelihood().log_density()
@@ -169,7 +178,7 @@ def checked_groups(
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Prediction:
     posterior: Posterior
     rows: Rows
     groups: Groups
@@ -184,7 +193,7 @@ class Forecast:
         groups: Any = True,
         seed: Any = None,
         observed: bool = False,
-    ) -> "Forecast":
+    ) -> "Prediction":
         uses = checked_groups(posterior.spec, groups)
         groups = {b.grouping.label: uses[b.grouping.label] for b in posterior.model.blocks}
         rows = posterior.model.encode(data, observed, groups)
@@ -196,9 +205,9 @@ class Forecast:
 
     @property
     def has_unseen_groups(self) -> bool:
-        return bool(has_unseen_group(self.rows).any())
+        return bool(has_unseen_group(self.posterior.model, self.rows).any())
 
-    def given_others(self, data: Any, given: bool | str | Sequence[str]) -> "Forecast":
+    def given_others(self, data: Any, given: bool | str | Sequence[str]) -> "Prediction":
         """Conditional on those of these responses that each row has. True is all the others."""
         if given is False:
             return self
@@ -224,7 +233,7 @@ class Forecast:
         if not any(own[name].count for name in wanted):
             raise DataError(f"The data have no value of {listing(wanted)} to condition on. Add it.")
         own[model.name] = self.rows
-        if any(random_terms(rows, with_unseen=True) for rows in own.values()):
+        if any(random_terms(together[name], rows, with_unseen=True) for name, rows in own.items()):
             raise OptionError(
                 "given needs each row's groups to be fitted ones, or groups=False: the other "
                 "responses would also tell of a new group's effects."

@@ -19,7 +19,7 @@ SCALES = {"response": "mean", "link": "link"}  # of effects, with the kind that 
 def parameter_names(model: ResponseModel) -> list[str]:
     """Those with one value in each row."""
     own = [each.name for each in model.family.parameters]
-    present = {*model.constants, *(predictor.target for predictor in model.predictors)}
+    present = {*model.constants, *(predictor.target.parameter for predictor in model.predictors)}
     names = [] if model.family.categories else ["mu"]
     names += [name for name in own if name in present]
     return names + list(model.nonlinear.parameters if model.nonlinear else ())
@@ -53,7 +53,7 @@ class Quantity:
     @property
     def predictor(self) -> Predictor | None:
         """That of a parameter other than mu."""
-        named = (each for each in self.model.predictors if each.target == self.parameter != "mu")
+        named = (each for each in self.model.predictors if each.target.parameter == self.parameter)
         return next(named, None)
 
     @property

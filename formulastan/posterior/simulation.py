@@ -19,7 +19,7 @@ from formulastan.parameters import (
     Parameter,
 )
 from formulastan.posterior.draws import Posterior, all_labels
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.prediction import Prediction
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.base import Component
 
@@ -110,18 +110,20 @@ def simulated(posterior: Posterior, data: Any) -> pd.DataFrame:
             )
         rows = model.numbers if data is None else np.arange(len(frame))
         is_fitted = data is None and not needs[model]
-        forecast = Forecast.of(posterior.about(model.name), None if is_fitted else frame.iloc[rows])
-        forecast = replace(forecast, rows=replace(forecast.rows, numbers=rows))
-        for name, values in drawn_columns(forecast).items():
+        prediction = Prediction.of(
+            posterior.about(model.name), None if is_fitted else frame.iloc[rows]
+        )
+        prediction = replace(prediction, rows=replace(prediction.rows, numbers=rows))
+        for name, values in drawn_columns(prediction).items():
             frame[name] = gapped(pd.Series(values), np.isin(np.arange(len(frame)), rows)).array
     return frame
 
 
-def drawn_columns(forecast: Forecast) -> dict[str, Any]:
-    family, response = forecast.posterior.model.family, forecast.posterior.model.response
-    y = forecast.draws("response")[..., 0]
+def drawn_columns(prediction: Prediction) -> dict[str, Any]:
+    family, response = prediction.posterior.model.family, prediction.posterior.model.response
+    y = prediction.draws("response")[..., 0]
     if response.is_several_columns and not family.is_multivariate:
-        y = np.stack([y, forecast.rows.values["trials"] - y])
+        y = np.stack([y, prediction.rows.values["trials"] - y])
     nodes = response.node.children if response.is_several_columns else [response.node]
     return {
         node.name if isinstance(node, Name) else str(node): family.decode(column)

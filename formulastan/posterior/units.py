@@ -13,7 +13,7 @@ from formulastan.errors import OptionError, listing
 from formulastan.observations.rows import JointRows
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
-from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Forecast, in_threads
+from formulastan.posterior.prediction import NUMBERS_PER_CHUNK, Chunk, Prediction, in_threads
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.terms.base import Component, LatentLevels, Term
 
@@ -71,9 +71,10 @@ class Units:
         codes = np.arange(len(spec.table)) if codes is None else codes
         sizes = np.zeros(codes.max() + 1, np.intp)
         slots: dict[Term, Array] = {}
+        entangled = {owner for term in spec.terms for owner in term.entangled}
         by_owner: dict[Component, dict[Term, LatentLevels]] = {}
         for term, levels in latent_levels(spec).items() if spec.has_independent_rows else ():
-            if only is None or levels.owner in only:
+            if levels.owner not in entangled and (only is None or levels.owner in only):
                 by_owner.setdefault(levels.owner, {})[term] = levels
         for terms in by_owner.values():
             levels, index = next(iter(terms.values())), np.hstack([t.index for t in terms.values()])
@@ -152,12 +153,12 @@ class Units:
         They have those rows on their last axis but one.
         """
         model = posterior.model
-        forecast = Forecast(posterior, model.rows, True, seed)
+        prediction = Prediction(posterior, model.rows, True, seed)
 
         def run(batch: tuple[Array, Array]) -> tuple[Array, Array]:
             own = np.searchsorted(model.numbers, batch[1])
             integrand = self.integrand(posterior, posterior.spec.rows, *batch)
-            return own, compute(integrand, Chunk(forecast, own))
+            return own, compute(integrand, Chunk(prediction, own))
 
         result = None
         for rows, part in in_threads(run, self.batches(posterior.count, model.numbers)):

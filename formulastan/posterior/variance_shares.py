@@ -8,16 +8,14 @@ import pandas as pd
 from formulastan.arrays import Array
 from formulastan.errors import OptionError
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.summary import ESTIMATES, estimates, marked
-from formulastan.terms.groups.term import GroupTerm
 
 
 def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
     """A varying slope's variance is averaged over the fitted rows (Johnson 2014)."""
     model, draws = posterior.model, posterior.draws
-    locations = [predictor for predictor in model.predictors if predictor.target == "mu"]
-    terms = [term for each in locations for term in each.terms if isinstance(term, GroupTerm)]
+    terms = [term for predictor in model.locations for term in predictor.group_terms]
     if not terms:
         raise OptionError("icc() needs a group term, such as (1 | g), in a linear main formula.")
     weights = model.values.get("weights", np.ones(len(model.table)))
@@ -27,7 +25,7 @@ def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
         label, encoded = term.block.grouping.label, term.encode_columns(model.table)
         for start in range(0, len(shares), 100):
             rows = slice(start, start + 100)
-            loadings = term.loadings({name: each[rows] for name, each in encoded.items()}, draws)
+            loadings = term.loadings({name: each[rows] for name, each in encoded.items()}, draws, 0)
             variances[label] = variances.get(label, 0) + shares[rows] @ (loadings**2).sum(axis=0)
     parts = np.array(list(variances.values()))
     values = estimates(parts / (parts.sum(axis=0) + residual), prob)
@@ -42,20 +40,20 @@ def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
 def residual_variance(posterior: Posterior) -> Array:
     """At the mean of mu over the fitted rows, and averaged over their other parameters."""
     posterior = replace(posterior, spec=posterior.spec.unconditioned())
-    model, forecast = posterior.model, Forecast.of(posterior, None, observed=True)
+    model, prediction = posterior.model, Prediction.of(posterior, None, observed=True)
     if "se" in model.values:  # the typical sampling variance, as in I² (Higgins and Thompson 2002)
         precisions = 1 / np.maximum(model.values["se"], 1e-100) ** 2
         total, count = precisions.sum(), len(precisions)
         typical = (count - 1) / (total - (precisions / total) @ precisions)
-        values = forecast.rows.values | {"se": np.full(count, np.sqrt(typical))}
-        forecast = replace(forecast, rows=replace(forecast.rows, values=values))
+        values = prediction.rows.values | {"se": np.full(count, np.sqrt(typical))}
+        prediction = replace(prediction, rows=replace(prediction.rows, values=values))
 
     def total_of(chunk: Chunk, values: Array | float) -> Array:
         weights = chunk.rows.values.get("weights", np.ones(chunk.rows.count))
         full = np.broadcast_to(values, (chunk.rows.count, posterior.count))
         return np.asarray(weights @ full / model.rows.total_weight)
 
-    mu = sum(forecast.map(lambda chunk: total_of(chunk, chunk.likelihood().theta.get("mu", 0))))
+    mu = sum(prediction.map(lambda chunk: total_of(chunk, chunk.likelihood().theta.get("mu", 0))))
 
     def variance(chunk: Chunk) -> Array:
         found = model.family.latent_variance(chunk.likelihood().theta | {"mu": mu})
@@ -66,4 +64,4 @@ def residual_variance(posterior: Posterior) -> Array:
             )
         return total_of(chunk, found)
 
-    return sum(forecast.map(variance), np.zeros(()))
+    return sum(prediction.map(variance), np.zeros(()))

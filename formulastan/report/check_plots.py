@@ -13,7 +13,7 @@ from formulastan.arrays import Array
 from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.loo import loo_pit, places_among
-from formulastan.posterior.prediction import Forecast
+from formulastan.posterior.prediction import Prediction
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.units import labels_by
 from formulastan.priors.scales import median
@@ -136,11 +136,11 @@ def replicated(posterior: Posterior, kind: str, seed: int) -> dict[str, Replicat
     """For the response, or by name for each of its columns."""
     model, rows = posterior.model, len(posterior.model.table)
     count = np.clip(REPLICATED_NUMBERS // rows, FEWEST_REPLICATIONS, MOST_REPLICATIONS)
-    forecast = Forecast.of(posterior.thinned(count), None, seed=seed)
-    draws, mean = forecast.draws("response"), Quantity(model)
+    prediction = Prediction.of(posterior.thinned(count), None, seed=seed)
+    draws, mean = prediction.draws("response"), Quantity(model)
     expected = draws.mean(axis=-1)
     if kind == "residuals" or model.family.support.is_binary:  # the noise of that would show
-        expected = np.concatenate(list(forecast.map(lambda c: c.drawn(mean).mean(-1))), axis=-1)
+        expected = np.concatenate(list(prediction.map(lambda c: c.drawn(mean).mean(-1))), axis=-1)
         if model.family.is_one_of_categories:
             expected = np.arange(1, len(expected) + 1) @ expected
     own = {"y": model.values["y"].T, "expected": expected}

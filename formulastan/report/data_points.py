@@ -13,7 +13,6 @@ from formulastan.design.levels import labels_of
 from formulastan.families.response import CENSORING
 from formulastan.posterior.grids import Grids
 from formulastan.report.canvas import DATA_COLOR
-from formulastan.terms.offset import Offset
 
 MOST_POINTS = 5000
 DODGE = 0.6  # of the distance between levels, what the series share
@@ -49,8 +48,7 @@ class DataPoints:
         model, y = grids.model, grids.model.values["y"]
         if "trials" in model.values:
             y = y / np.where(model.values["trials"] > 0, model.values["trials"], np.nan)
-        terms = (term for each in model.predictors if each.target == "mu" for term in each.terms)
-        offsets = [term for term in terms if isinstance(term, Offset)]
+        offsets = [offset for predictor in model.locations for offset in predictor.offsets]
         names = [name for name in model.names_in([each.node for each in offsets]) if name in held]
         if not names:
             return cls(grids, y, "")
@@ -62,8 +60,7 @@ class DataPoints:
         note = f"The points are scaled to that {', '.join(names)}."
         if model.has_linear_mean:
             return cls(grids, y + shift, note)
-        is_logged = model.family.link.name == "log" or "lognormal" in model.family.name
-        return cls(grids, y * np.exp(shift), note) if is_logged else None
+        return cls(grids, y * np.exp(shift), note) if model.family.scales_with_exp else None
 
     def draw(
         self,

@@ -5,7 +5,9 @@ from formulastan.parameters import Parameter
 from formulastan.priors.prior import number_text
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.spec.response_model import ResponseModel
-from formulastan.terms.base import SPECIFIC
+from formulastan.terms.base import Role
+
+SHIFT = Role.THRESHOLD_SHIFT.value
 
 
 class Equations(str):
@@ -45,11 +47,13 @@ def likelihood_line(model: ResponseModel, write: Notation) -> str:
     arguments = [write.in_row(location_name(model))]
     for name in [*(each.name for each in family.parameters), "threshold"]:
         value = model.constants.get(name)
-        if any(predictor.target == name for predictor in model.predictors):
+        if any(predictor.target.parameter == name for predictor in model.predictors):
             arguments.append(write.in_row(model.labelled(name)))
-        elif name == "threshold" and any(each.target == SPECIFIC for each in model.predictors):
+        elif name == "threshold" and any(
+            each.target.role is Role.THRESHOLD_SHIFT for each in model.predictors
+        ):
             arguments.append(
-                f"{write.text(model.labelled(name))} - {write.in_row(model.labelled(SPECIFIC))}"
+                f"{write.text(model.labelled(name))} - {write.in_row(model.labelled(SHIFT))}"
             )
         elif value is not None:
             is_fixed = not isinstance(value, Parameter)
@@ -65,7 +69,7 @@ def predictor_lines(model: ResponseModel, write: Notation) -> list[str]:
     def line(name: str, link: str, right: str) -> str:
         left = write.in_row(name)
         is_plain = link == "identity" or name.startswith(
-            (model.labelled("eta"), model.labelled(SPECIFIC))
+            (model.labelled("eta"), model.labelled(SHIFT))
         )
         return (left if is_plain else write.call(link, left)) + write.equals + right
 
@@ -78,7 +82,7 @@ def predictor_lines(model: ResponseModel, write: Notation) -> list[str]:
         )
     for predictor in model.predictors:
         name = (
-            location_name(model) if predictor.target == "mu" else model.labelled(predictor.target)
+            location_name(model) if predictor.is_location else model.labelled(str(predictor.target))
         )
         name += "" if predictor.category is None else f"[{predictor.category}]"
         addends = [addend for term in predictor.terms for addend in term.addends(write)]

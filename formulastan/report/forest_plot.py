@@ -13,7 +13,7 @@ from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.averages import Averages
 from formulastan.posterior.averaging import with_random_groups
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Chunk, Forecast
+from formulastan.posterior.prediction import Chunk, Prediction
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import predicted
 from formulastan.posterior.units import labels_by
@@ -56,7 +56,7 @@ def plot_forest(posterior: Posterior, group: str | None, prob: float) -> Figure:
 
     def averaged(compute: Any, groups: Any, by: list[str], weights: Array) -> Array:
         average = Averages.over(posterior, pd.DataFrame({"code": codes}), weights, by, groups)
-        found = predicted(average.along(compute, Forecast.of(posterior, None, groups)), prob)
+        found = predicted(average.along(compute, Prediction.of(posterior, None, groups)), prob)
         return found[:, [4, 2, 3]]
 
     def in_new_group(chunk: Chunk) -> Array:

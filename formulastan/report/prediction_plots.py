@@ -11,7 +11,7 @@ from formulastan.design.columns import as_frame, type_name
 from formulastan.design.levels import labels_of
 from formulastan.errors import OptionError, check_choice
 from formulastan.posterior.draws import Posterior
-from formulastan.posterior.prediction import Forecast, checked_groups
+from formulastan.posterior.prediction import Prediction, checked_groups
 from formulastan.posterior.quantities import Quantity
 from formulastan.posterior.summary import estimates
 from formulastan.report.canvas import (
@@ -46,8 +46,8 @@ def plot_predictions(
             check_choice(role, name, list(frame.columns))
     is_probability = model.family.is_one_of_categories and kind != "link"
     quantity = Quantity.of(model, "mean" if is_probability else kind)
-    forecast = Forecast.of(posterior, frame, groups, seed)
-    frame = frame.assign(**{n: c.array for n, c in forecast.rows.table.frame.items()})
+    prediction = Prediction.of(posterior, frame, groups, seed)
+    frame = frame.assign(**{n: c.array for n, c in prediction.rows.table.frame.items()})
     times, series = time_columns(model, frame)
     used = [*times, *model.columns(False, checked_groups(model, groups))]
     x = x or next((n for n in used if n in frame and n != by and frame[n].nunique() > 1), None)
@@ -70,7 +70,7 @@ def plot_predictions(
         else [None]
     )
     check_panels(len(names) * len(levels), "Pass the rows of fewer series.")
-    draws = forecast.draws(quantity.kind).reshape(len(names), len(frame), -1)
+    draws = prediction.draws(quantity.kind).reshape(len(names), len(frame), -1)
     figure, all_axes = panels(len(names) * len(levels), sharey=True, sharex=style == "ribbons")
     for axes, (level, category) in zip(all_axes, np.ndindex(len(levels), len(names)), strict=True):
         rows = codes == level
@@ -89,7 +89,7 @@ def plot_predictions(
     )
     label_axes(figure, all_axes, literal(x or "row"), what)
     inner = "50% and " * (style == "ribbons")
-    sentence = literal(forecast.estimand(quantity))
+    sentence = literal(prediction.estimand(quantity))
     caption(figure, f"{sentence} The mean, with {inner}{100 * prob:g}% intervals.")
     return finished(figure, posterior)
 

@@ -34,9 +34,8 @@ from formulastan.spec.formulas import Formulas
 from formulastan.spec.nonlinear import NonLinear
 from formulastan.spec.options import Options
 from formulastan.spec.response_model import ResponseModel
-from formulastan.terms.base import SPECIFIC, Context, Surroundings
+from formulastan.terms.base import Context, Role, Surroundings, Target
 from formulastan.terms.predictor import Predictor, build_predictor, calls_of
-from formulastan.terms.slopes import Slopes
 from formulastan.terms.specific import split_specific
 
 CLASSES = {"Intercept", "b", "sd", "cor", "threshold"}
@@ -151,11 +150,14 @@ class ResponseBuilder:
         label = context.label(target)
         context.priors.refuse(label, f"It has a formula: use '{label}_Intercept' or '{label}_b'.")
         if parameter is None:
-            inner = replace(context, target=target, needs_priors=True)
+            inner = replace(
+                context, target=Target(Role.NONLINEAR_PARAMETER, target), needs_priors=True
+            )
             return [build_predictor(expansion, inner, LINKS["identity"])]
         link = chosen_link(self.links.get(target), parameter.links, target)
         anchor = parameter_anchor(parameter, link, sample, mean_offset(offset, seen))
-        return [build_predictor(expansion, replace(context, target=target, anchor=anchor), link)]
+        inner = replace(context, target=Target(Role.FAMILY_PARAMETER, target), anchor=anchor)
+        return [build_predictor(expansion, inner, link)]
 
 
 def split_structure(
@@ -265,10 +267,12 @@ def thresholds_for(
     family: Family, y: Array, predictors: list[Predictor], context: Context
 ) -> Parameter:
     predictor = predictors[0]
-    slopes = None if family.has_intercept or predictor.target != "mu" else predictor.first(Slopes)
+    slopes = None if family.has_intercept or not predictor.is_location else predictor.slopes
     guess = family.threshold_guesses(y, context.weights)
     labels = tuple(context.label(f"threshold[{name}]") for name in family.thresholds)
-    specific = [each.first(Slopes).distance for each in predictors if each.target == SPECIFIC]
+    specific = [
+        p.slopes.distance for p in predictors if p.slopes and p.target.role is Role.THRESHOLD_SHIFT
+    ]
     width = WIDTH * np.hypot(1, sum(term.leverage for term in predictor.terms) + sum(specific[:1]))
     default = heavy_tailed(width, at_means=slopes is not None)
     priors = tuple(

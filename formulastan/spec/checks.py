@@ -9,8 +9,6 @@ import numpy as np
 from formulastan.errors import FormulaError, PriorError, listing
 from formulastan.spec.formulas import Formulas
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.terms.intercept import Intercept
-from formulastan.terms.slopes import Slopes
 
 
 def check_rows(spec: ModelSpec) -> None:
@@ -48,14 +46,14 @@ def check_labels(spec: ModelSpec) -> None:
 def check_flat_priors(spec: ModelSpec) -> None:
     """With a flat prior on a direction that the data say nothing about, there is no posterior."""
     for predictor in spec.predictors:
-        slopes = predictor.first(Slopes)
+        slopes = predictor.slopes
         if slopes is None or not slopes.b.priors:
             continue
         is_flat = np.array([p.is_flat and np.isinf(p.bounds).any() for p in slopes.b.priors])
         if not is_flat.any():
             continue
         columns = spec.rows.terms[slopes]["X"][:, is_flat]
-        intercept = predictor.first(Intercept)
+        intercept = predictor.intercept
         if intercept and intercept.value.priors[0].is_flat:
             columns = columns - columns.mean(axis=0)
         lengths = np.linalg.norm(columns, axis=0)

@@ -1,5 +1,6 @@
 """The whole model: its responses' models, and what they share."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,8 +15,8 @@ from formulastan.errors import DataError, OptionError, check_choice, listing
 from formulastan.observations.base import Observations
 from formulastan.observations.rows import JointRows
 from formulastan.parameters import Draws, Parameter
-from formulastan.spec.response_model import Groups, ResponseModel
-from formulastan.terms.base import Component, Term
+from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.base import Component, Groups, Term
 from formulastan.terms.groups.block import GroupBlock
 from formulastan.terms.predictor import Predictor
 
@@ -78,8 +79,8 @@ class ModelSpec:
     @cached_property
     def parameters(self) -> list[Parameter]:
         """In the order of a summary: by response, and last what they share."""
-        listed = [parameter for model in self.responses for parameter in model.parameters]
-        return list(dict.fromkeys(listed[::-1]))[::-1]
+        users = Counter(parameter for model in self.responses for parameter in model.parameters)
+        return sorted(users, key=lambda parameter: users[parameter] > 1)
 
     @cached_property
     def sampled(self) -> list[Parameter]:

@@ -19,22 +19,11 @@ from formulastan.observations.base import Observations
 from formulastan.observations.rows import Rows
 from formulastan.parameters import Draws, Parameter
 from formulastan.spec.nonlinear import NonLinear
-from formulastan.symbolic import Value, stack
-from formulastan.terms.base import SPECIFIC, Component, Term
+from formulastan.symbolic import Value
+from formulastan.terms.base import Component, Groups, Role, Term
 from formulastan.terms.groups.block import GroupBlock
-from formulastan.terms.groups.membership import MemberTerm
 from formulastan.terms.groups.term import GroupTerm
-from formulastan.terms.latent.measured import Measured
 from formulastan.terms.predictor import Predictor
-
-# What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
-Groups = bool | str | Mapping[str, bool | str]
-
-
-def use_of(term: Term, groups: Groups) -> bool | str:
-    if not isinstance(term, GroupTerm):
-        return True
-    return groups[term.block.grouping.label] if isinstance(groups, Mapping) else groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +58,16 @@ class ResponseModel:
 
     @cached_property
     def blocks(self) -> list[GroupBlock]:
-        return [part for part in self.components if isinstance(part, GroupBlock)]
+        return list(dict.fromkeys(term.block for term in self.group_terms))
+
+    @cached_property
+    def group_terms(self) -> list[GroupTerm]:
+        return [term for predictor in self.predictors for term in predictor.group_terms]
+
+    @property
+    def locations(self) -> list[Predictor]:
+        """Those of mu: one, or one for each category, or none in a non-linear formula."""
+        return [predictor for predictor in self.predictors if predictor.is_location]
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -100,7 +98,7 @@ class ResponseModel:
     @cached_property
     def has_linear_mean(self) -> bool:
         """Whether E[y] is mu's predictor itself, so that group effects average out of it."""
-        is_mu = type(self.family).mean is Family.mean and self.family.link.name == "identity"
+        is_mu = self.family.is_mu_the_mean and self.family.link.name == "identity"
         is_bounded = np.isfinite(self.family.domain).any() or "lower" in self.values
         return is_mu and not is_bounded and not self.nonlinear
 
@@ -111,18 +109,14 @@ class ResponseModel:
     @property
     def rows_are_interchangeable(self) -> bool:
         """Whether rows with the same columns have the same mean in every draw."""
-        return not any(isinstance(term, Measured | MemberTerm) for term in self.terms)
+        return not any(term.has_row_noise for term in self.terms)
 
     def columns(self, observed: bool, groups: Groups = True) -> list[str]:
         """What new rows need: to be predicted, or with `observed` to be scored as well."""
         nodes = self.response.nodes(self.family, observed)
         nodes += self.nonlinear.covariates if self.nonlinear else []
         nodes += self.observations.nodes
-        for term in self.terms:
-            if (use := use_of(term, groups)) is True:
-                nodes += term.nodes
-            elif use and isinstance(term, GroupTerm):
-                nodes += term.column_nodes
+        nodes += [node for term in self.terms for node in term.nodes_for(groups)]
         return self.names_in(nodes)
 
     def interacting_with(self, names: Sequence[str]) -> set[str]:
@@ -164,17 +158,11 @@ class ResponseModel:
                 own = data.reindex(columns=self.response_columns)
                 numbers = np.flatnonzero(own.notna().any(axis=1))
                 data = data.iloc[numbers] if len(numbers) else self.table.frame[:0]
-            # Even averaged over, a row's memberships count for more if they are the same group.
-            members = [t for t in self.terms if isinstance(t, MemberTerm) and use_of(t, groups)]
-            known = self.names_in([node for term in members for node in term.nodes])
+            known = self.names_in([n for term in self.terms for n in term.optional_nodes(groups)])
             names += [n for n in known if n not in names and n in data and data[n].notna().all()]
             table = self.table.for_new(data, names, self.grouping_columns)
-        terms = {}
-        for term in self.terms:
-            if (use := use_of(term, groups)) is True:
-                terms[term] = term.encode(table)
-            elif use and isinstance(term, GroupTerm):
-                terms[term] = term.encode_columns(table)
+        encoded = ((term, term.encode_for(table, groups)) for term in self.terms)
+        terms = {term: each for term, each in encoded if each is not None}
         values = self.values
         if data is not None:
             values = self.response.encode(self.family, table, observed)
@@ -188,45 +176,28 @@ class ResponseModel:
         value: Callable[[str], Value],
     ) -> Theta:
         """The family's parameters, from arrays or from Stan code. `value` reads the rows."""
-        theta = dict(constants)
-        locations, specific, inner = [], [], {}
+        by_role: dict[Role, list[Value]] = {role: [] for role in Role}
+        named = {}
         for predictor, eta in zip(self.predictors, etas, strict=True):
-            if predictor.target == "mu":
-                locations.append(eta)
-            elif predictor.target == SPECIFIC:
-                specific.append(eta)
-            elif self.nonlinear and predictor.target in self.nonlinear.parameters:
-                inner[predictor.target] = eta
-            else:
-                theta[predictor.target] = predictor.link.inverse(eta)
+            by_role[predictor.target.role].append(eta)
+            if predictor.target.parameter:
+                named[predictor.target.parameter] = predictor.link.inverse(eta)
+        locations = by_role[Role.LOCATION]
         if self.nonlinear:
+            inner = {name: named.pop(name) for name in self.nonlinear.parameters}
             locations = [self.nonlinear.evaluate(inner, value)]
-        if specific:
-            theta["threshold"] = theta["threshold"] - stack(specific)
-        if "trials" in self.values:
-            theta["trials"] = value("trials")
-        if "se" in self.values:
-            se = value("se")
-            theta["sigma"] = np.hypot(theta["sigma"], se) if "sigma" in theta else se
-        return theta | self.family.location(locations)
+        theta = self.response.qualified(dict(constants) | named, self.values, value)
+        return self.family.completed(theta, locations, by_role[Role.THRESHOLD_SHIFT])
 
     def linear_predictors(
         self, rows: Rows, draws: Draws, seed: int, with_unseen: bool = True
     ) -> list[Array]:
         """`with_unseen` draws effects for unseen groups, which otherwise get none."""
-
-        def contribution(term: Term) -> Array:
-            if not with_unseen and isinstance(term, GroupTerm):
-                return term.seen_contribution(rows.terms[term], draws)
-            return term.contribution(rows.terms[term], draws, seed)
-
         etas = []
         for predictor in self.predictors:
-            parts = [
-                contribution(term)
-                for term in predictor.terms
-                if term in rows.terms and ("index" in rows.terms[term] or not term.is_group_level)
-            ]
+            terms = (term for term in predictor.terms if term in rows.terms)
+            found = (term.settled(rows.terms[term], draws, seed, with_unseen) for term in terms)
+            parts = [part for part in found if part is not None]
             etas.append(sum(parts[1:], parts[0]) if parts else np.zeros((1, 1)))
         return etas
 

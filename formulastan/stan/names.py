@@ -18,7 +18,7 @@ vector void while
 OWN_NAMES = """
 i j k n start end total N K X b mu sigma shape nu phi zi hu zoi coi alpha beta kappa ndt quantile
 threshold Intercept log_lik N_new bounded increasing slice raw free
-mode root P M shift origin stan Eigen std
+mode posterior_cholesky P M shift origin stan Eigen std
 """
 # The endings of Stan's and our own functions, and names that C++ may define as macros.
 UNUSABLE = re.compile(

@@ -14,7 +14,7 @@ from formulastan.spec.response_model import ResponseModel
 from formulastan.stan import intervals
 from formulastan.stan.writer import Writer
 from formulastan.symbolic import Code, Value
-from formulastan.terms.base import SPECIFIC, Component, Term
+from formulastan.terms.base import Component, Role, Term
 from formulastan.terms.predictor import Predictor
 
 # The role and meaning of each value that qualifies the response.
@@ -176,12 +176,14 @@ class RowView(RowSet):
     def eta(self, predictor: Predictor) -> str:
         link = "" if predictor.link.name == "identity" else f"{predictor.link.name}_"
         stem = "_".join(filter(None, [self.model.name, predictor.category]))
-        if predictor.target == SPECIFIC:
-            return self.renamed(self.stan.name("specific", predictor, stem))
-        if predictor.target not in ("mu", *(each.name for each in self.model.family.parameters)):
+        if predictor.target.role is Role.NONLINEAR_PARAMETER:
             return self.renamed(self.named("inner", predictor, predictor.target))
-        is_latent = predictor.target == "mu" and self.model.family.categories
-        role = "eta" if is_latent else link + predictor.target
+        role = (
+            "eta"
+            if predictor.is_location and self.model.family.categories
+            else f"{link}{predictor.target}"
+        )
+        role = "specific" if predictor.target.role is Role.THRESHOLD_SHIFT else role
         return self.renamed(self.stan.name(role, predictor, stem))
 
     def constant(self, name: str) -> Code:

@@ -1,7 +1,8 @@
 """What a term of a linear predictor declares, and what it is built from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,26 @@ from formulastan.parameters import Draws, Parameter
 from formulastan.priors.book import PriorBook
 from formulastan.priors.scales import Anchor, ColumnScales, column_scales
 
-SPECIFIC = "threshold shift"  # the target of category-specific slopes
+# What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
+Groups = bool | str | Mapping[str, bool | str]
+
+
+class Role(Enum):
+    """What a linear predictor is for."""
+
+    LOCATION = "mu"
+    THRESHOLD_SHIFT = "threshold shift"
+    FAMILY_PARAMETER = "family parameter"
+    NONLINEAR_PARAMETER = "non-linear parameter"
+
+
+@dataclass(frozen=True)
+class Target:
+    role: Role = Role.LOCATION
+    parameter: str = ""  # its name, where the role does not settle that
+
+    def __str__(self) -> str:
+        return self.parameter or self.role.value
 
 
 @dataclass(frozen=True)
@@ -43,7 +63,7 @@ class Context:
     is_reserved: Callable[[str], bool]  # whether a column's name would pass for another label
     around: Surroundings
     response: str = ""  # its name, if there are several
-    target: str = "mu"
+    target: Target = field(default_factory=Target)
     category: str | None = None
     anchor: Anchor = field(default_factory=Anchor)
     needs_priors: bool = False  # a non-linear parameter has no scale to base defaults on
@@ -55,7 +75,7 @@ class Context:
 
     @property
     def prefix(self) -> str:
-        owners = (self.response, "" if self.target in ("mu", SPECIFIC) else self.target)
+        owners = (self.response, self.target.parameter)
         return "".join(f"{owner}_" for owner in owners if owner)
 
     def for_groups(self, nodes: Sequence[Node]) -> "Context":
@@ -174,7 +194,6 @@ class Term(Component):
     """Its template's `contribution` macro and its `contribution` method give the same numbers."""
 
     is_scalar: ClassVar[bool] = False  # the same for every row
-    is_group_level: ClassVar[bool] = False
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -208,9 +227,34 @@ class Term(Component):
     def components(self) -> Sequence[Component]:
         return (self,)
 
+    @property
+    def has_row_noise(self) -> bool:
+        """Whether rows with the same columns can differ within a draw."""
+        return False
+
+    @property
+    def entangled(self) -> Sequence[Component]:
+        """Those whose effects it multiplies by other effects, so that they cannot be integrated."""
+        return ()
+
+    def nodes_for(self, groups: Groups) -> Sequence[Node]:
+        return self.nodes
+
+    def optional_nodes(self, groups: Groups) -> Sequence[Node]:
+        """What it also reads from new rows, if they have it."""
+        return ()
+
     def encode(self, table: Table) -> Encoded:
         """The same call serves the training rows and new ones."""
         return {}
+
+    def encode_for(self, table: Table, groups: Groups) -> Encoded | None:
+        """None if it is left out."""
+        return self.encode(table)
+
+    def settled(self, encoded: Encoded, draws: Draws, seed: int, with_unseen: bool) -> Array | None:
+        """Its contribution, but for what is left to be averaged over."""
+        return self.contribution(encoded, draws, seed)
 
     def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         raise NotImplementedError

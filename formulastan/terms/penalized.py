@@ -139,6 +139,10 @@ class Curve(Penalized):
     def nodes(self) -> Sequence[Node]:
         return [*self.inputs, *self.part.nodes]
 
+    def is_too_coarse_for(self, likeliest: Callable[[], Draws]) -> bool:
+        """Whether its own parameters, at their likeliest values, call for a finer basis."""
+        return False
+
     def addends(self, write: Notation) -> list[str]:
         return [write.in_row(self.name)]
 

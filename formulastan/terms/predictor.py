@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,27 +10,66 @@ from formulastan.families.links import Link
 from formulastan.formula.algebra import Expansion, is_bar
 from formulastan.formula.nodes import Call, Chain, Node
 from formulastan.priors.scales import Anchor
-from formulastan.terms.base import TERM_KINDS, Context, Term
-from formulastan.terms.groups.term import build_group_terms
+from formulastan.terms.base import TERM_KINDS, Context, Role, Target, Term
+from formulastan.terms.groups.build import build_group_terms
+from formulastan.terms.groups.term import GroupTerm
 from formulastan.terms.intercept import Intercept
+from formulastan.terms.latent.column import is_latent, products_in
+from formulastan.terms.latent.slope import LatentSlope
+from formulastan.terms.offset import Offset
+from formulastan.terms.penalized import Curve, Penalized
 from formulastan.terms.shrinkage import shrunk
 from formulastan.terms.slopes import Slopes
+
+NOT_IN_INTERACTIONS = "This cannot be part of an interaction. Add it as a term of its own."
+
+SomeTerm = TypeVar("SomeTerm", bound=Term)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    target: str  # the parameter that it predicts
+    target: Target
     category: str | None
     link: Link
     anchor: Anchor
     terms: tuple[Term, ...]
 
-    def first(self, kind: type) -> Any:
-        return next((term for term in self.terms if isinstance(term, kind)), None)
+    def those(self, kind: type[SomeTerm]) -> list[SomeTerm]:
+        return [term for term in self.terms if isinstance(term, kind)]
+
+    @property
+    def is_location(self) -> bool:
+        return self.target.role is Role.LOCATION
+
+    @property
+    def intercept(self) -> Intercept | None:
+        return next(iter(self.those(Intercept)), None)
+
+    @property
+    def slopes(self) -> Slopes | None:
+        return next(iter(self.those(Slopes)), None)
+
+    @property
+    def offsets(self) -> list[Offset]:
+        return self.those(Offset)
+
+    @property
+    def group_terms(self) -> list[GroupTerm]:
+        return self.those(GroupTerm)
+
+    @property
+    def penalized(self) -> list[Penalized]:
+        return self.those(Penalized)
+
+    @property
+    def curves(self) -> list[Curve]:
+        return self.those(Curve)
 
 
 def is_special(node: Node) -> bool:
-    return is_bar(node) or (isinstance(node, Call) and node.function in TERM_KINDS)
+    return (
+        is_bar(node) or is_latent(node) or (isinstance(node, Call) and node.function in TERM_KINDS)
+    )
 
 
 def calls_of(function: str, expansion: Expansion) -> list[Call]:
@@ -52,7 +91,15 @@ def build_predictor(
     if has_intercept and context.needs_priors:
         inner = anchored_by(Intercept.build(context, slopes, 0), context)
     special = [term for term in expansion.terms if any(map(is_special, term))]
-    others = [built for term in special for built in special_terms(term, inner)]
+    latent = [term for term in special if any(map(is_latent, term))]
+    for node in (
+        node for term in latent for node in term if is_special(node) and not is_latent(node)
+    ):
+        raise node.error(NOT_IN_INTERACTIONS)
+    others = [
+        built for term in special if term not in latent for built in special_terms(term, inner)
+    ]
+    others += [LatentSlope.build(product, inner) for product in products_in(latent, inner)]
     terms: list[Term] = []
     if has_intercept:
         leverage = sum(term.leverage for term in [*others, slopes] if term)
@@ -76,7 +123,7 @@ def anchored_by(intercept: Intercept, context: Context) -> Context:
 def special_terms(term: Sequence[Node], context: Context) -> Sequence[Term]:
     node = next(filter(is_special, term))
     if len(term) > 1:
-        raise node.error("This cannot be part of an interaction. Add it as a term of its own.")
+        raise node.error(NOT_IN_INTERACTIONS)
     if isinstance(node, Chain):
         return build_group_terms(node, context)
     assert isinstance(node, Call)

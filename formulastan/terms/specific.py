@@ -6,7 +6,7 @@ from dataclasses import replace
 from formulastan.families.base import Family
 from formulastan.formula.algebra import Expansion, expand
 from formulastan.formula.nodes import Call
-from formulastan.terms.base import SPECIFIC, Context, Term, term_kind
+from formulastan.terms.base import Context, Role, Target, Term, term_kind
 from formulastan.terms.predictor import Predictor, build_predictor, calls_of, is_special
 
 
@@ -36,7 +36,7 @@ def split_specific(
     return replace(expansion, terms=rest), [
         build_predictor(
             Expansion(True, terms),
-            replace(context, target=SPECIFIC, category=name),
+            replace(context, target=Target(Role.THRESHOLD_SHIFT), category=name),
             family.link,
             True,
         )

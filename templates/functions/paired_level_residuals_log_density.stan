@@ -5,8 +5,8 @@ real paired_level_residuals_log_density(vector first, vector second, matrix L, a
   vector[rows(count)] variance = 1 + weight[1, 1] * entries;
   vector[rows(count)] shared = weight[2, 1] * entries;
   vector[rows(count)] slope = shared ./ variance;
-  vector[rows(count)] left = 1 + weight[2, 2] * entries - slope .* shared;
-  vector[rows(count)] surprise = second - slope .* first;
-  return -(dot_product(count, log(variance .* left)) + dot_product(first, first ./ variance)
-      + dot_product(surprise, surprise ./ left)) / 2;
+  vector[rows(count)] conditional_variance = 1 + weight[2, 2] * entries - slope .* shared;
+  vector[rows(count)] conditional_residual = second - slope .* first;
+  return -(dot_product(count, log(variance .* conditional_variance)) + dot_product(first, first ./ variance)
+      + dot_product(conditional_residual, conditional_residual ./ conditional_variance)) / 2;
 }

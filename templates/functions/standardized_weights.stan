@@ -7,7 +7,7 @@ vector standardized_weights(vector z, vector scale, array[] int informed, matrix
   matrix[M, M] C = cholesky_decompose(add_diag((s * s') .* information[:, informed], 1));
   vector[rows(z)] w = z;
   w[informed] = zeros_vector(M);
-  vector[M] left = s .* (score - information * (scale .* w));
-  w[informed] = mdivide_right_tri_low((mdivide_left_tri_low(C, left) + z[informed])', C)';
+  vector[M] conditional_score = s .* (score - information * (scale .* w));
+  w[informed] = mdivide_right_tri_low((mdivide_left_tri_low(C, conditional_score) + z[informed])', C)';
   return append_row(scale .* w, -sum(log(diagonal(C))) - dot_self(w) / 2);
 }

@@ -15,7 +15,6 @@ from formulastan.approximation.normal import Approximation
 from formulastan.arrays import Array
 from formulastan.parameters import Parameter
 from formulastan.stan.plan import ComponentPiece, ParameterPiece, Plan
-from formulastan.terms.penalized import Penalized
 
 LEAST_STRENGTH = 10  # the data's precision for a weight, over its prior's
 FEW = 20  # so many cost next to nothing
@@ -23,12 +22,15 @@ FEW = 20  # so many cost next to nothing
 
 @dataclass(frozen=True, eq=False)
 class StandardizedBasis(ComponentPiece):
-    """score = pull - drag * raw - the sum of links[parameter] * those coefficients."""
+    """A basis whose weights are sampled on the scale of their conditional posterior.
+
+    Their conditional score is `score - score_slope * raw`, less each link times its coefficients.
+    """
 
     informed: Array  # the weights that the other arrays have a row for
     information: Array
-    pull: Array
-    drag: Array
+    score: Array
+    score_slope: Array
     links: dict[Parameter, Array]
 
     @property
@@ -37,16 +39,16 @@ class StandardizedBasis(ComponentPiece):
 
 
 def standardize_bases(plan: Plan, approximation: Approximation) -> Plan:
-    terms = [term for term in plan.spec.terms if isinstance(term, Penalized)]
+    terms = [term for predictor in plan.spec.predictors for term in predictor.penalized]
     if not terms:
         return plan
     pieces: dict[Any, Any] = {}
     rivals = plan.rivals
     for term in terms:
-        information, coupling, pull = told_by_data(term, approximation)
-        informed = np.arange(len(pull))
+        information, coupling, score = told_by_data(term, approximation)
+        informed = np.arange(len(score))
         if all(each.constraint.is_scalar for each in term.parameters if each.priors):
-            evidence, *others = Evidence.modes_of(term, information, pull)
+            evidence, *others = Evidence.modes_of(term, information, score)
             least = evidence.log_mass + np.log(LEAST_SHARE)
             rivals += tuple(
                 other.place
@@ -61,8 +63,8 @@ def standardize_bases(plan: Plan, approximation: Approximation) -> Plan:
                 pieces[each] = ParameterPiece(
                     each, True, variance=variance, mode=(evidence.place[each], np.sqrt([variance]))
                 )
-        score = approximation.linear_score(pull[informed], coupling[informed])
-        pieces[term] = StandardizedBasis(term, informed, information[informed], *score)
+        linear = approximation.linear_score(score[informed], coupling[informed])
+        pieces[term] = StandardizedBasis(term, informed, information[informed], *linear)
     form = (
         "Standardized basis weights: sampled as `z`, their deviation from what the rest predicts."
     )

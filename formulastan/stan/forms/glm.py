@@ -11,7 +11,6 @@ from formulastan.stan.rows import RowView
 from formulastan.symbolic import Code
 from formulastan.terms.base import Term
 from formulastan.terms.predictor import Predictor
-from formulastan.terms.slopes import Slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +27,10 @@ class Glm(RowLikelihood):
 
     @property
     def predictors(self) -> list[Predictor]:
-        return [predictor for predictor in self.model.predictors if predictor.target == "mu"]
-
-    def slopes(self, predictor: Predictor) -> Slopes | None:
-        slopes: Slopes | None = predictor.first(Slopes)
-        return slopes
+        return self.model.locations
 
     def rest(self, predictor: Predictor) -> list[Term]:
-        return [term for term in predictor.terms if not isinstance(term, Slopes)]
+        return [term for term in predictor.terms if term is not predictor.slopes]
 
     def regression(self, predictor: Predictor, x: str, alpha: str, beta: str) -> Regression:
         is_vector = any(not term.is_scalar for term in self.rest(predictor))
@@ -46,7 +41,7 @@ class Glm(RowLikelihood):
 
     def is_available(self) -> bool:
         model = self.model
-        if not self.predictors or not all(map(self.slopes, self.predictors)):
+        if not self.predictors or not all(each.slopes for each in self.predictors):
             return False
         regressions = [
             self.regression(p, "X", "a" * bool(self.rest(p)), "b") for p in self.predictors

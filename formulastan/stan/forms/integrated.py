@@ -159,15 +159,16 @@ def integrate_effects(plan: Plan, model: ResponseModel, cores: int) -> tuple[Pla
     """Also gives a smaller problem with the same mode, where there is one."""
     own = plan.rows.only([model.name])
     rows = NormalRows.of(model, own.own[model.name])
-    *others, last = effects = [
+    effects = [
         replace(each, columns=each.columns * rows.root_weights[:, None])
-        for each in effects_of([model], own)
+        for each in effects_of([model], own, only_exact=True)
     ]
-    width, count = last.shape
-    if not last.is_plain:
+    if not effects or not effects[-1].is_plain:
         raise Declined("no block has independent levels with rows of their own")
+    *others, last = effects
+    width, count = last.shape
     if UNUSED in last.predictors:
-        raise Declined("its largest block of effects is shared with another response")
+        raise Declined("its largest block of effects has a latent column, or another response's")
     if width > MOST_COLUMNS:
         raise Declined("a group has too many coefficients")
     q, factors = orthogonalised(last.level, last.columns, count)

@@ -20,7 +20,6 @@ from formulastan.stan.forms.integrated import MOST_COLUMNS, orthogonalised
 from formulastan.stan.forms.sufficient import NormalRows
 from formulastan.stan.plan import Piece, Plan
 from formulastan.terms.groups.block import GroupBlock
-from formulastan.terms.groups.term import GroupTerm
 from formulastan.triangles import triangle
 
 LARGEST_SHARE_LEFT = 0.7  # of the rows, or the dense columns cost more than is saved
@@ -54,7 +53,7 @@ def group_columns(plan: Plan, models: Sequence[ResponseModel]) -> tuple[Array, l
     levels, groupings = np.zeros(rows.count, np.intp), set()
     found: list[GroupColumns] = [{} for _ in models]
     for model, own in zip(models, found, strict=True):
-        for term in (term for term in model.terms if isinstance(term, GroupTerm)):
+        for term in model.group_terms:
             groupings.add(term.block.grouping)
             index = term.memberships(rows.terms[term])[0]
             if len(groupings) > 1 or index.shape[1] > 1:

@@ -31,12 +31,15 @@ ALWAYS_ROTATED = 2500  # entries of a rotation that costs next to nothing
 
 @dataclass(frozen=True, eq=False)
 class Standardized(Piece):
-    """score = pull - drag * raw - the sum of links[block] * that block's effects."""
+    """A block whose effects are sampled on the scale of their conditional posterior.
+
+    Their conditional score is `score - score_slope * raw`, less each link times its effects.
+    """
 
     block: GroupBlock
     information: Array  # (levels, width, width)
-    pull: Array
-    drag: Array
+    score: Array
+    score_slope: Array
     bases: dict[Parameter, Array]
     links: dict[GroupBlock, Any]
     # Other blocks make these effects dependent; along the rotation's columns they are not.
@@ -46,12 +49,12 @@ class Standardized(Piece):
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
         block = self.block
         z = by_label(read("z", block))
-        score = self.pull[:, None] - self.drag @ read("raw", None)
+        given = self.score[:, None] - self.score_slope @ read("raw", None)
         for weights, link in self.bases.items():
-            score -= link @ draws[weights].reshape(weights.count, -1)
+            given -= link @ draws[weights].reshape(weights.count, -1)
         for other, link in self.links.items():
-            score -= link @ other.centered(draws[other.effects]).reshape(link.shape[1], -1)
-        score, root = score.reshape(z.shape), block.sampled_root(draws)
+            given -= link @ other.centered(draws[other.effects]).reshape(link.shape[1], -1)
+        score, root = given.reshape(z.shape), block.sampled_root(draws)
         information = np.moveaxis(self.information, 0, -1)[..., None]
         effects = np.empty_like(z)
         for part in level_chunks(*z.shape[1:]):
@@ -104,7 +107,7 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
                 np.linalg.inv(covariance[level_positions(effects.shape)]) - prior
             )
     coupling = times_by_level(information + prior, regression)
-    pull = times_by_level(information + prior, mode)
+    score = times_by_level(information + prior, mode)
     links = {}
     for earlier in range(number):
         other = approximation.span(earlier)
@@ -117,9 +120,9 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
             links[approximation.effects[earlier].block] = (
                 link.toarray() if 4 * link.nnz > np.prod(link.shape) else link
             )
-            pull = pull + link @ approximation.mode[other]
-    pull, drag, bases = approximation.linear_score(pull, dense(coupling[:, :size]))
-    return Standardized(effects.block, information, pull, drag, bases, links, rotation)
+            score = score + link @ approximation.mode[other]
+    score, score_slope, bases = approximation.linear_score(score, dense(coupling[:, :size]))
+    return Standardized(effects.block, information, score, score_slope, bases, links, rotation)
 
 
 def trust_in_levels(approximation: Approximation) -> Array:
@@ -139,8 +142,8 @@ def discounted(piece: Standardized, trust: Array) -> Standardized:
     return replace(
         piece,
         information=piece.information * trust[:, None, None],
-        pull=scale @ piece.pull,
-        drag=scale @ piece.drag,
+        score=scale @ piece.score,
+        score_slope=scale @ piece.score_slope,
         bases={weights: scale @ link for weights, link in piece.bases.items()},
         links={block: scale @ link for block, link in piece.links.items()},
     )

@@ -7,7 +7,7 @@ the length scale, by the rules of Riutort-Mayol et al. (2023). Each input has it
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add, mul
@@ -132,6 +132,9 @@ class GaussianProcess(Curve):
     def equations(self, write: Notation) -> list[str]:
         arguments = [write.parameter(each, 0) for each in (self.sdgp, *self.lengths)]
         return [write.follows(write.text(self.name), f"gaussian_process_{self.kernel}", *arguments)]
+
+    def is_too_coarse_for(self, likeliest: Callable[[], Draws]) -> bool:
+        return self.needs_more_functions(likeliest())
 
     def needs_more_functions(self, guesses: Draws) -> bool:
         """Whether the basis is too coarse for these rough length scales."""

@@ -153,7 +153,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Wiggles(Curve):
+class PenalizedSmooth(Curve):
     columns: Columns
     sds: Parameter
 
@@ -289,7 +289,7 @@ def part_terms(
         if wiggling:
             sds = positive("sds", own, heavy_tailed(WIDTH * spread), spread / 2, context, term)
             weights = basis_weights(own, len(columns.means), WIDTH * spread, context)
-            terms.append(Wiggles(own, inputs, part, weights, resolution, columns, sds))
+            terms.append(PenalizedSmooth(own, inputs, part, weights, resolution, columns, sds))
             continue
         lines = (
             ":".join(str(n) for n, kind in zip(inputs, p, strict=True) if kind) for p in products

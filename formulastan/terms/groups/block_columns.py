@@ -7,8 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from formulastan.arrays import Array
-from formulastan.design.centering import centering_of, margins_of
-from formulastan.design.matrix import Coding
+from formulastan.design.centering import centering_of
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import ColumnScales, heavy_tailed
@@ -22,14 +21,12 @@ RULED_OUT = 1e-9  # a prior's tail that the data will not overcome at a lesser d
 TYPICAL_SHARE = 0.25  # of the response's spread, what varying slopes might explain
 
 
-def add_columns(block: GroupBlock, coding: Coding, intercept: bool, context: Context) -> range:
-    """Returns their positions in the block."""
-    terms = {"Intercept": "Intercept"} if intercept else {}
-    terms |= coding.columns
+def add_columns(
+    block: GroupBlock, terms: dict[str, str], matrix: Array, margins: Array, context: Context
+) -> range:
+    """`terms` has each column's label and its term's. Returns their positions in the block."""
     labels, group, first = list(map(context.label, terms)), block.grouping.label, block.width
-    slopes = coding.encode(context.table)
-    matrix = np.hstack([np.ones((len(slopes), int(intercept))), slopes])
-    margins = margins_of(coding, intercept) & block.may_correlate
+    margins = margins & block.may_correlate
     is_shifted = np.asarray(margins.any(axis=1))
     at_zero = at_means = context.scales(matrix, False)
     centering = np.eye(len(terms))

@@ -15,8 +15,9 @@ from formulastan.design.values import Site
 from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws
-from formulastan.terms.base import Context
-from formulastan.terms.groups.term import GroupTerm, grouping_kind
+from formulastan.terms.base import Context, Groups
+from formulastan.terms.groups.build import grouping_kind
+from formulastan.terms.groups.term import GroupTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,6 @@ def pooled(nodes: Sequence[Node], table: Table) -> pd.Categorical:
 @dataclass(frozen=True, eq=False)
 class MemberTerm(GroupTerm):
     template = "terms/membership"
-    is_plain = False
 
     @property
     def grouping(self) -> Memberships:
@@ -66,6 +66,14 @@ class MemberTerm(GroupTerm):
     @property
     def column_nodes(self) -> Sequence[Node]:
         return [*super().column_nodes, *self.grouping.weights]
+
+    @property
+    def has_row_noise(self) -> bool:
+        """Averaged over, its rows still differ by whether their memberships are one group."""
+        return True
+
+    def optional_nodes(self, groups: Groups) -> Sequence[Node]:
+        return self.nodes if self.use(groups) else ()
 
     def encode_columns(self, table: Table) -> Encoded:
         nodes = self.grouping.nodes
@@ -86,10 +94,10 @@ class MemberTerm(GroupTerm):
         ]
         return np.asarray(np.sum(parts, axis=0))
 
-    def seen_contribution(self, encoded: Encoded, draws: Draws) -> Array:
+    def seen_contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         is_seen = encoded["index"] < self.block.size.value
         seen = {name: encoded[name] * is_seen for name in ("index", "shares")}
-        return self.contribution(encoded | seen, draws, 0)
+        return self.contribution(encoded | seen, draws, seed)
 
     def unknown_share(self, encoded: Encoded) -> Array:
         """The shares of one group add up, and those of different groups add in squares."""

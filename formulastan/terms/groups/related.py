@@ -16,7 +16,8 @@ from formulastan.design.table import Table
 from formulastan.formula.nodes import Call, Name
 from formulastan.parameters import Draws
 from formulastan.terms.base import Context
-from formulastan.terms.groups.term import GroupTerm, grouping_kind
+from formulastan.terms.groups.build import grouping_kind
+from formulastan.terms.groups.term import GroupTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +40,10 @@ class Relatives(Grouping):
 
 @dataclass(frozen=True, eq=False)
 class RelatedTerm(GroupTerm):
-    is_plain = False
-
-    def loadings(self, encoded: Encoded, draws: Draws) -> Array:
+    def loadings(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         assert isinstance(self.block.grouping, Relatives)
         return np.asarray(
-            super().loadings(encoded, draws) * np.sqrt(self.block.grouping.variances.mean())
+            super().loadings(encoded, draws, seed) * np.sqrt(self.block.grouping.variances.mean())
         )
 
     def own_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:

@@ -19,11 +19,12 @@ from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Component, Context, LatentLevels, Linearised, Term, term_kind
+from formulastan.terms.base import Context, LatentLevels
+from formulastan.terms.latent.column import LatentColumn, latent_kind
 
 
 @dataclass(frozen=True, eq=False)
-class TrueValues(Component):
+class TrueValues(LatentColumn):
     """Shared by every predictor that uses the same measurement."""
 
     x: Node
@@ -33,6 +34,7 @@ class TrueValues(Component):
     sd: Parameter
     effects: Parameter
     template = "terms/measured"
+    has_row_noise = True
 
     @property
     def stem(self) -> str:
@@ -62,72 +64,45 @@ class TrueValues(Component):
             ),
         ]
 
-
-@dataclass(frozen=True, eq=False)
-class Measured(Term):
-    truth: TrueValues
-    b: Parameter
-    template = "terms/measured_slope"
-
-    @property
-    def components(self) -> Sequence[Component]:
-        return self, self.truth
-
-    @property
-    def parameters(self) -> Sequence[Parameter]:
-        return (self.b,)
-
     @property
     def nodes(self) -> Sequence[Node]:
-        return self.truth.x, self.truth.se
+        return self.x, self.se
 
     @property
-    def predictor_nodes(self) -> Sequence[Node]:
-        return (self.truth.x,)
+    def spread(self) -> float:
+        return float(self.measured["x"].std() or 1)
 
     @property
     def leverage(self) -> float:
-        x = self.truth.measured["x"]
-        return float(abs(x.mean()) / (x.std() or 1))
+        return float(abs(self.measured["x"].mean()) / self.spread)
 
     def encode(self, table: Table) -> Encoded:
-        is_fitted = np.full(len(table), table.is_training)
-        return measurements(self.truth.x, self.truth.se, table) | {
-            "row": np.arange(len(table)),
-            "is_fitted": is_fitted,
-        }
+        own = {"row": np.arange(len(table)), "is_fitted": np.full(len(table), table.is_training)}
+        return measurements(self.x, self.se, table) | own
 
-    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+    def values(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         if encoded["is_fitted"].all():
-            return np.asarray(draws[self.b] * draws[self.truth.effects][0, encoded["row"]])
-        stream, count = digest(self.truth.effects.labels[0]), draws[self.b].shape[-1]
-        z = [
-            np.random.default_rng([seed, stream, row]).standard_normal(count)
-            for row in encoded["row"]
-        ]
-        return np.asarray(draws[self.b] * self.truth.implied(encoded, draws, np.array(z)))
+            return np.asarray(draws[self.effects][0, encoded["row"]])
+        stream, count = digest(self.effects.labels[0]), draws[self.sd].shape[-1]
+        rngs = (np.random.default_rng([seed, stream, row]) for row in encoded["row"])
+        return self.implied(encoded, draws, np.array([rng.standard_normal(count) for rng in rngs]))
 
-    def linearised(self, encoded: Encoded) -> Linearised:
-        """As if the true values were those that the measurements suggest."""
-        guesses = {each: each.start[:, None] for each in (self.truth.mean, self.truth.sd)}
-        return Linearised(
-            {self.b: self.truth.implied(encoded, guesses, np.zeros(1))}, is_exact=False
-        )
+    def guess(self, encoded: Encoded) -> Array:
+        guesses = {each: each.start[:, None] for each in (self.mean, self.sd)}
+        return self.implied(encoded, guesses, np.zeros(1))[:, 0]
+
+    def written(self, write: Notation) -> str:
+        return write.in_row(self.effects.labels[0])
 
     def latent_levels(self, encoded: Encoded) -> LatentLevels:
-        rows = self.truth.effects.dimension
+        rows = self.effects.dimension
         assert rows
-        return LatentLevels(self.truth, rows.name, rows.labels, encoded["row"][:, None], 1)
+        return LatentLevels(self, rows.name, rows.labels, encoded["row"][:, None], 1)
 
-    def latent_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
-        mean, above = (self.truth.implied(encoded, draws, np.array(z)) for z in (0, 1))
-        spread, true = above - mean, draws[self.truth.effects][:, encoded["row"]]
-        return [((draws[self.b] * spread)[None], (true - mean) / np.where(spread, spread, 1))]
-
-    def addends(self, write: Notation) -> list[str]:
-        return [
-            write.product(write.parameter(self.b, 0), write.in_row(self.truth.effects.labels[0]))
-        ]
+    def latent_effect(self, encoded: Encoded, draws: Draws) -> tuple[Array, Array]:
+        mean, above = (self.implied(encoded, draws, np.array(z)) for z in (0, 1))
+        spread = above - mean
+        return spread, (self.values(encoded, draws, 0) - mean) / np.where(spread, spread, 1)
 
 
 def measurements(x: Node, se: Node, table: Table) -> Encoded:
@@ -136,8 +111,8 @@ def measurements(x: Node, se: Node, table: Table) -> Encoded:
     return {"x": numeric_column(x, table), "se": errors}
 
 
-@term_kind("me")
-def build_measured(call: Call, context: Context) -> Sequence[Term]:
+@latent_kind("me")
+def build_measured(call: Call, label: str, context: Context) -> TrueValues:
     x, se = (call.bind("x", "se", required=2)[name] for name in ("x", "se"))
     measured, book = measurements(x, se, context.table), context.priors
     middle, spread = measured["x"].mean(), measured["x"].std() or 1.0
@@ -166,9 +141,5 @@ def build_measured(call: Call, context: Context) -> Sequence[Term]:
         )
     if not np.array_equal(context.shared[key].measured["x"], measured["x"]):
         raise call.error("Responses that share this must have the same rows. Drop the others.")
-    typical, name = context.anchor.spread / spread, str(call)
-    prior = book.choose(context.keys(name), [f"{context.prefix}b"], heavy_tailed(WIDTH * typical))
-    # Its column is not centred, so it starts small enough to leave the intercept's guess good.
-    step = context.anchor.spread / np.hypot(spread, middle)
-    b = Parameter("b", context.stem_with(x), Real, (context.label(name),), (prior,), step=step)
-    return [Measured(context.shared[key], b)]
+    truth: TrueValues = context.shared[key]
+    return truth

@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulastan import limits
 from formulastan.arrays import Array, Encoded
-from formulastan.constraints import Real, Simplex
+from formulastan.constraints import Simplex
 from formulastan.design.levels import Levels
 from formulastan.design.matrix import Variable, value_of
 from formulastan.design.table import Table
@@ -19,20 +19,21 @@ from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter, Size
 from formulastan.priors.prior import Prior
-from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Context, Linearised, Term, term_kind
+from formulastan.terms.base import Context
+from formulastan.terms.latent.column import LatentColumn, latent_kind
 
 
 @dataclass(frozen=True, eq=False)
-class Monotonic(Term):
+class Monotonic(LatentColumn):
+    """Its value is the number of steps, times the shares of those up to the row's level."""
+
     variable: Variable
-    b: Parameter
     shares: Parameter
     template = "terms/monotonic"
 
     @property
     def parameters(self) -> Sequence[Parameter]:
-        return self.b, self.shares
+        return (self.shares,)
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -42,34 +43,32 @@ class Monotonic(Term):
     def factors(self) -> Sequence[Node]:
         return self.nodes
 
+    @property
+    def spread(self) -> float:
+        return self.shares.count / 2
+
     def encode(self, table: Table) -> Encoded:
         return {"level": self.variable.codes(table)}
 
-    def contribution(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
+    def values(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
         shares = draws[self.shares]
-        heights = np.vstack([0 * shares[:1], np.cumsum(shares, axis=0)])
-        return np.asarray(len(shares) * draws[self.b] * heights[encoded["level"]])
+        heights = len(shares) * np.vstack([0 * shares[:1], np.cumsum(shares, axis=0)])
+        return np.asarray(heights[encoded["level"]])
 
-    def linearised(self, encoded: Encoded) -> Linearised:
-        """As if its steps were equal."""
-        return Linearised({self.b: encoded["level"][:, None].astype(float)}, is_exact=False)
+    def guess(self, encoded: Encoded) -> Array:
+        return encoded["level"].astype(float)
 
-    def addends(self, write: Notation) -> list[str]:
-        height = write.call(
-            "steps_up_to", write.in_row(self.variable.node), write.parameter(self.shares, 0)
-        )
-        return [write.product(write.parameter(self.b, 0), height)]
+    def written(self, write: Notation) -> str:
+        shares = write.parameter(self.shares, 0)
+        return write.call("steps_up_to", write.in_row(self.variable.node), shares)
 
 
-@term_kind("mo")
-def build_monotonic(call: Call, context: Context) -> Sequence[Term]:
+@latent_kind("mo")
+def build_monotonic(call: Call, name: str, context: Context) -> Monotonic:
+    """As in brms, each coefficient that it is part of has shares of its own."""
     node = call.bind("x")["x"]
-    levels, name = ordered_levels(node, context.table), str(call)
+    levels = ordered_levels(node, context.table)
     steps, stem = len(levels) - 1, context.stem_with(name)
-    typical = context.anchor.spread / steps
-    default = heavy_tailed(2 * WIDTH * typical)
-    prior = context.priors.choose(context.keys(name), [f"{context.prefix}b"], default)
-    b = Parameter("b", stem, Real, (context.label(name),), (prior,), step=typical)
     keys = [f"simo({key})" for key in context.keys(name)]
     prior = context.priors.choose(
         keys, [f"{context.prefix}simo"], Prior.of("dirichlet", 1), applies_to="shares"
@@ -85,7 +84,7 @@ def build_monotonic(call: Call, context: Context) -> Sequence[Term]:
         Size("K", stem, steps, f"steps of {node}"),
         1 / steps,
     )
-    return [Monotonic(Variable(node, name, levels, range(len(levels))), b, shares)]
+    return Monotonic(Variable(node, name, levels, range(len(levels))), shares)
 
 
 def ordered_levels(node: Node, table: Table) -> Levels:
