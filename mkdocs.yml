@@ -42,6 +42,7 @@ nav:
       - formulas.md
       - families.md
       - curves.md
+      - responses.md
       - priors.md
   - Fits:
       - after-the-fit.md
@@ -50,6 +51,7 @@ nav:
       - comparing.md
       - plots.md
       - stan.md
+      - derivations.md
   - Running:
       - engines.md
       - command-line.md

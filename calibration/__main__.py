@@ -28,7 +28,8 @@ def table(results: dict[str, Any]) -> str:
             found, formula = results[name], case.formula.replace("|", r"\|")
             shares = [found["coverage"].get(interval) for interval in INTERVALS]
             texts = [f"{100 * s:.1f}{' +' * found['has_atoms']}" if s else "" for s in shares]
-            cells = [name, f"`{formula}`, {case.family}", f"{found['p']:.2g}", *texts]
+            family = case.family if isinstance(case.family, str) else "".join(case.family.values())
+            cells = [name, f"`{formula}`, {family}", f"{found['p']:.2g}", *texts]
             lines.append(f"| {' | '.join(cells)} | {found['warned']} |")
         lines.append("")
     return "\n".join(lines)

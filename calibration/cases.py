@@ -17,10 +17,10 @@ PRIORS = {
     r"Intercept\b.*": "normal(0.3, 0.7)",
     r"threshold.*": "normal(0, 1.5)",
     r"(sd|sds|sdgp)\(.*": "normal(0, 0.7)",
-    r"cor\(.*": "lkj(2)",
+    r"(\w+_)?cor\(.*|rescor": "lkj(2)",
     r"simo\(.*": "dirichlet(1)",
     r"lscale\(.*": "lognormal(0.2, 0.3)",
-    r"sigma|beta|sdme.*": "lognormal(-0.3, 0.4)",
+    r"(\w+_)?sigma|beta|sdme.*": "lognormal(-0.3, 0.4)",
     r"shape|kappa": "lognormal(1, 0.4)",
     r"phi": "lognormal(2.5, 0.4)",
     r"nu": "gamma(4, 0.4)",
@@ -35,7 +35,7 @@ Change = Callable[[pd.DataFrame, "pd.Series[float]", np.random.Generator], pd.Da
 @dataclass(frozen=True)
 class Case:
     formula: str
-    family: str = "gaussian"
+    family: str | dict[str, str] = "gaussian"
     rows: int = 32
     priors: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)  # of the model
@@ -132,6 +132,7 @@ TERMS = {
     "surface": Case("y ~ t2(x, z, k = 3)"),
     "gaussian process": Case("y ~ gp(x, k = 30, c = 4)"),
     "monotonic": Case("y ~ mo(step)"),
+    "monotonic by group": Case("y ~ mo(step) * flag + (mo(step)|g)"),
     "measurement error": Case("y ~ me(x, w / 4)", rows=16, predictors=measured),
     "category-specific": Case("rank ~ z + cs(x)", "sratio"),
     "multiple membership": Case("y ~ 1 + (1|mm(g, other))"),
@@ -146,6 +147,10 @@ TERMS = {
     "horseshoe": Case("hit ~ x + z + v", "bernoulli", priors={"b": "horseshoe(3, 0.3, 3)"}),
     "r2d2": Case("hit ~ x + z + v", "bernoulli", priors={"b": "r2d2(0.3, 6, 1)"}),
 }
+SEVERAL = {
+    "correlated responses": Case("mvbind(y, w) ~ x + (1|p|g)"),
+    "mixed families": Case("y ~ x + (1|p|g); count ~ x + (1|p|g)", {"count": "poisson"}),
+}
 FEW_ROWS = Case("y ~ x * flag", rows=6, priors={"sigma": "lognormal(0, 1)"})
 BROKEN = {
     "with the Jacobian for sigma": FEW_ROWS,
@@ -155,6 +160,7 @@ SECTIONS = {
     "Fast forms": FORMS,
     "Families": FAMILIES,
     "Terms": TERMS,
+    "Several responses": SEVERAL,
     "Whether the check can fail": BROKEN,
 }
-CASES = FORMS | FAMILIES | TERMS | BROKEN
+CASES = FORMS | FAMILIES | TERMS | SEVERAL | BROKEN

@@ -12,7 +12,7 @@ import pandas as pd
 import formulastan as fs
 from calibration.cases import CASES, HELD_OUT, Case, prior_for, rows_for
 from formulastan.fitting import sampling
-from formulastan.posterior.prediction import Chunk, Prediction
+from formulastan.posterior.prediction import Prediction
 from formulastan.posterior.simulation import stated_draw
 from formulastan.stan.render import Program, render
 
@@ -39,15 +39,15 @@ def simulate(name: str, number: int, engine: str) -> Simulation:
             fit = model.fit(seed=new_seed(rng), **settings)
     pairs = {label: (truth[label], draws) for label, draws in fit.draws(groups=True).items()}
     pairs["log-likelihood"] = true_log_likelihood(fit, truth), fit.log_likelihood().sum("row")
-    (response,) = model._spec.responses
+    response = model._spec.responses[-1]
     family, support = response.family, response.family.support
     y = response.encode(held_out, observed=True).values["y"].reshape(len(held_out), -1)[:, 0]
-    predicted = Prediction.of(fit._draws, held_out).draws("response")
+    predicted = Prediction.of(fit._draws.about(response.name), held_out).draws("response")
     predicted = predicted[0] if family.is_multivariate else predicted
     pairs |= {f"{kind} row": (y[at][0], predicted[at][0]) for kind, at in HELD_OUT_ROWS.items()}
     return Simulation(
         {quantity: rank(*pair, rng) for quantity, pair in pairs.items()},
-        {} if family.is_one_of_categories else coverage(fit, held_out, y),
+        {} if family.is_one_of_categories else coverage(fit, response.name, held_out, y),
         support.is_discrete or (support.has_lower and support.lower == 0),
         fit.diagnostics.ok,
         re.findall(r"(?m)^// - (.*)", fit.stan_code()),
@@ -95,8 +95,9 @@ def without_line(pattern: str | None) -> Any:
 
 def true_log_likelihood(fit: fs.Fit, truth: Any) -> float:
     spec = fit.model._spec
-    at_truth = replace(stated_draw(spec, truth, 0), spec=spec)
-    return float(Prediction.of(at_truth, None, observed=True).gather(Chunk.log_likelihood).sum())
+    draws = stated_draw(spec, truth, 0).draws
+    etas = spec.linear_predictors(spec.rows, draws, 0)
+    return float(spec.log_density(spec.rows, etas, draws, 1).sum())
 
 
 def rank(truth: float, draws: Any, rng: np.random.Generator) -> float:
@@ -106,10 +107,12 @@ def rank(truth: float, draws: Any, rng: np.random.Generator) -> float:
     return float((below + rng.random() * (tied + 1)) / (len(values) + 1))
 
 
-def coverage(fit: fs.Fit, held_out: pd.DataFrame, y: Any) -> dict[tuple[str, float], float]:
+def coverage(
+    fit: fs.Fit, response: str, held_out: pd.DataFrame, y: Any
+) -> dict[tuple[str, float], float]:
     found = {}
     for probability in PROBABILITIES:
-        table = fit.predict(held_out, prob=probability)
+        table = fit.predict(held_out, prob=probability, response=response or None)
         lower, upper = table[["lower", "upper"]].to_numpy()[:: len(table) // len(y)].T
         is_inside = (lower <= y) & (y <= upper)
         found |= {(kind, probability): is_inside[at].mean() for kind, at in HELD_OUT_ROWS.items()}

@@ -8,6 +8,7 @@ import pandas as pd
 
 import formulastan as fs
 from formulastan.families.base import FAMILIES
+from formulastan.stan.forms.choose import fast_plan
 
 
 def make_data(rows=40, seed=1):
@@ -242,6 +243,7 @@ SEVERAL = {
         {"count": "negbinomial"},
         {},
     ),
+    "linked normals": gaussian("y | weights(w) ~ x + (1|p|h); late ~ (x|p|h)"),
     "two censored": (
         "amount | cens(hit) ~ x; y | cens(hit) + trunc(-5, 8) ~ x; count | trunc(0, 12) ~ 1",
         {"amount": "weibull", "count": "hurdle_poisson"},
@@ -260,3 +262,9 @@ def model(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fs.FormulaStanWarning)
         return fs.Model(formula, DATA, family, **options)
+
+
+@cache
+def plan(name):
+    spec = model(name)._spec
+    return fast_plan(spec, spec.rows)

@@ -1,3 +1,4 @@
+import os
 import warnings
 from pathlib import Path
 
@@ -53,3 +54,11 @@ def assert_agrees(row, mean, sd, reference_error=0.0):
     error = np.hypot(row["sd"] / np.sqrt(ess), reference_error)
     assert abs(row["mean"] - mean) < 4 * error, (row.name, "mean", row["mean"], mean)
     assert abs(row["sd"] - sd) < 5 * error, (row.name, "sd", row["sd"], sd)
+
+
+def assert_as_on_record(text, name):
+    """After a deliberate change, run with UPDATE_SNAPSHOTS=1 and read the diff."""
+    path = ROOT / "tests" / "snapshots" / name
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(text, encoding="utf-8")
+    assert text == path.read_text(encoding="utf-8")

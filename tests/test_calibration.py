@@ -1,5 +1,7 @@
 """The calibration's own tests of uniformity, and a short run of it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special
@@ -22,11 +24,23 @@ def test_only_a_response_with_atoms_may_cover_more():
     assert covers(shares, 0.7, has_atoms=True) < LEVEL
 
 
+def looks_right(ranks):
+    """Among hundreds of ranks a few are extreme by chance, but never most of one simulation's."""
+    far_out = [name for name, rank in ranks.items() if not 0.001 < rank < 0.999]
+    return "log-likelihood" not in far_out and len(far_out) < len(ranks) / 2
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_ranks_the_likelihood_and_held_out_rows(name):
     ranks = simulate(name, 0, "stanli").ranks
     assert {"log-likelihood", "seen row", "unseen row"} < ranks.keys()
-    assert all(0 < rank < 1 for rank in ranks.values())
+    assert CASES[name].dropped or looks_right(ranks)
+
+
+def test_one_simulation_notices_a_program_that_ignores_the_data(monkeypatch):
+    broken = replace(CASES["textbook program"], rows=400, dropped=r"y_1 ~ normal.*")
+    monkeypatch.setitem(CASES, "no likelihood", broken)
+    assert not looks_right(simulate("no likelihood", 0, "stanli").ranks)
 
 
 @pytest.mark.slow

@@ -56,20 +56,28 @@ import formulastan as fs
 from formulastan.template_files import environment
 
 environment().loader.searchpath.append(".")
-rows = {"t": np.linspace(0, 4, 2000), "y": np.linspace(-1, 1, 2000)}
-formula = "y | trunc(lb = -1) ~ decay(t)"
+rows = {"t": np.linspace(0.05, 4, 2000), "y": np.linspace(-1, 1, 2000)}
 truth = {"Intercept": -0.5, "rate(decay(t))": 2, "sigma": 0.2}
-data = fs.Model(formula, rows, "logistic").simulate(truth, seed=1)
-fit = fs.fit(formula, data, "logistic", engine="stanli", seed=1, chains=2, warmup=150, draws=300)
-for label, row in fit.summary().iterrows():
-    assert abs(row["mean"] - truth[label]) < 3 * row["sd"] < 0.25 * abs(truth[label]), row
-print(fit.model.equations())
+for formula, family, own in [
+    ("y | trunc(lb = -1) ~ decay(t)", "logistic", {}),
+    ("y ~ decay(t) + var_power(t)", "gaussian", {"power": 0.5}),
+]:
+    model = fs.Model(formula, fs.Model(formula, rows, family).simulate(truth | own, seed=1), family)
+    for optimize in (True, False):
+        fit = model.fit(engine="stanli", optimize=optimize, seed=1, chains=2, warmup=150, draws=200)
+        for label, value in (truth | own).items():
+            row = fit.summary().loc[label]
+            assert abs(row["mean"] - value) < 3 * row["sd"] < 0.25 * abs(value), row
+    print(model.equations(), model.stan_code(optimize=True))
 """
 
 
-def test_the_contributors_family_and_term_work(run, tmp_path):
+def test_the_contributors_recipes_work_in_both_programs(run, tmp_path):
     page = ROOT / "CONTRIBUTING.md"
-    (tmp_path / "terms").mkdir()
-    (tmp_path / "terms" / "decay.stan.jinja").write_text(*blocks(page, "jinja"))
+    paths = re.findall(r"`templates/(\S+jinja)`", page.read_text(encoding="utf-8"))
+    for path, text in zip(paths, blocks(page, "jinja"), strict=True):
+        (tmp_path / path).parent.mkdir()
+        (tmp_path / path).write_text(text)
     printed = run([sys.executable, "-c", "\n".join([*blocks(page, "python"), RECOVER])])
     assert "y[i] ~ logistic(mu[i], sigma)" in printed
+    assert "Whitened coefficients: sampled as" in printed

@@ -47,7 +47,6 @@ class Autoregression(Observations):
     ar: Parameter
     fitted: pd.DataFrame  # each fitted row's series, time and number, in the order of time
     template = "observations/autoregression"
-    has_independent_rows = False
 
     @property
     def parameters(self) -> Sequence[Parameter]:

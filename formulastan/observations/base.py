@@ -11,7 +11,7 @@ from formulastan.families.base import Theta
 from formulastan.families.likelihood import Likelihood
 from formulastan.formula.nodes import Call, Node
 from formulastan.observations.rows import JointRows, Part, Rows
-from formulastan.parameters import Draws
+from formulastan.parameters import Draws, Parameter
 from formulastan.terms.base import Component, Context
 
 if TYPE_CHECKING:
@@ -22,18 +22,22 @@ Sampler = Callable[[Likelihood, Part, np.random.Generator], Array]
 
 
 class Observations(Component):
-    """As it stands: one response, whose rows are independent given their predictors.
+    """Its template has the macros `likelihood` and `predictions`.
 
-    Its template has the macros `likelihood` and `predictions`.
+    The fast forms and LOO split the rows apart, so they apply only where it says that they may.
     """
 
-    template = "observations/independent"
-    has_independent_rows: ClassVar[bool] = True
+    has_independent_rows: ClassVar[bool] = False
     has_independent_responses: ClassVar[bool] = True
 
     @property
     def is_independent(self) -> bool:
         return self.has_independent_rows and self.has_independent_responses
+
+    @property
+    def correlation(self) -> Parameter | None:
+        """That of a row's residuals, if it covers several responses."""
+        return None
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -74,6 +78,13 @@ class Observations(Component):
 
     def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
         return lambda likelihood, part, rng: likelihood.sample(rng)
+
+
+class IndependentRows(Observations):
+    """One response, whose rows each have the family's density."""
+
+    template = "observations/independent"
+    has_independent_rows = True
 
 
 StructureBuilder = Callable[[Call, Context], Observations]

@@ -66,6 +66,7 @@ class CorrelatedResponses(Observations):
     names: tuple[str, ...]
     rescor: Parameter
     template = "observations/correlated"
+    has_independent_rows = True
     has_independent_responses = False
 
     @classmethod
@@ -81,6 +82,10 @@ class CorrelatedResponses(Observations):
     @property
     def parameters(self) -> Sequence[Parameter]:
         return (self.rescor,)
+
+    @property
+    def correlation(self) -> Parameter:
+        return self.rescor
 
     def check(self, model: "ResponseModel") -> None:
         has_own_tails = any(predictor.target.parameter == "nu" for predictor in model.predictors)

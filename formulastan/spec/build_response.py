@@ -17,7 +17,7 @@ from formulastan.families.choice import family_for, family_named
 from formulastan.families.links import LINKS, Link
 from formulastan.formula.algebra import Expansion
 from formulastan.formula.nodes import Call
-from formulastan.observations.base import STRUCTURE_KINDS, Observations
+from formulastan.observations.base import STRUCTURE_KINDS, IndependentRows, Observations
 from formulastan.parameters import Centering, Parameter, Size
 from formulastan.priors.book import PriorBook
 from formulastan.priors.scales import WIDTH, heavy_tailed
@@ -118,7 +118,7 @@ class ResponseBuilder:
             nonlinear = NonLinear(formulas.main, formulas.nonlinear_parameters, table)
             nonlinear.check()
             values |= nonlinear.encode(table)
-        observations = together or structure or Observations()
+        observations = together or structure or IndependentRows()
         model = ResponseModel(
             self.name,
             family,

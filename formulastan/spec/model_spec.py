@@ -12,7 +12,7 @@ from formulastan.arrays import Array
 from formulastan.design.columns import as_frame
 from formulastan.design.table import Table
 from formulastan.errors import DataError, OptionError, check_choice, listing
-from formulastan.observations.base import Observations
+from formulastan.observations.base import IndependentRows, Observations
 from formulastan.observations.rows import JointRows
 from formulastan.parameters import Draws, Parameter
 from formulastan.spec.response_model import ResponseModel
@@ -164,9 +164,9 @@ class ModelSpec:
         return self.with_each(lambda each: each.unconditioned())
 
     def with_independent_rows(self) -> "ModelSpec":
-        return self.with_each(lambda each: each if each.has_independent_rows else Observations())
+        return self.with_each(lambda each: each if each.has_independent_rows else IndependentRows())
 
     def alone(self, model: ResponseModel) -> "ModelSpec":
         """One response with independent rows, for a rough look at its posterior."""
-        plain = replace(model, observations=Observations(), numbers=np.arange(len(model.table)))
+        plain = replace(model, observations=IndependentRows(), numbers=np.arange(len(model.table)))
         return ModelSpec(self.formula, (plain,), model.table)

@@ -29,7 +29,7 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
 }
 transformed data {
   matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
@@ -45,7 +45,7 @@ transformed parameters {
   vector[K] b_Y;
   vector[K] b_Z;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_X_centered = free[1];
     Intercept_Y_centered = free[2];
     Intercept_Z_centered = free[3];

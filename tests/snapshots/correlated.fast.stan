@@ -27,10 +27,11 @@ functions {
     vector[rows(count)] variance = 1 + weight[1, 1] * entries;
     vector[rows(count)] shared = weight[2, 1] * entries;
     vector[rows(count)] slope = shared ./ variance;
-    vector[rows(count)] left = 1 + weight[2, 2] * entries - slope .* shared;
-    vector[rows(count)] surprise = second - slope .* first;
-    return -(dot_product(count, log(variance .* left)) + dot_product(first, first ./ variance)
-        + dot_product(surprise, surprise ./ left)) / 2;
+    vector[rows(count)] conditional_variance = 1 + weight[2, 2] * entries - slope .* shared;
+    vector[rows(count)] conditional_residual = second - slope .* first;
+    return -(dot_product(count, log(variance .* conditional_variance))
+        + dot_product(first, first ./ variance)
+        + dot_product(conditional_residual, conditional_residual ./ conditional_variance)) / 2;
   }
 
   // The normal log density of `count` residuals with this sum of squares, up to a constant.
@@ -60,7 +61,7 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
   vector[2] sd_g_centered_raw_noise;  // a typical level's own standard error
   vector[2] sd_g_centered_raw_scale;  // the posterior's rough width
   vector[2] sd_g_centered_raw_center;  // and its rough place
@@ -82,7 +83,7 @@ transformed parameters {
   real sigma;
   vector[K] b;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_centered = free[1];
     sigma = exp(free[2]);
     b = segment(free, 3, K);

@@ -9,6 +9,7 @@
 // - Stan's fused `_glm` density.
 // Passed over:
 // - Integrated effects: the response is not plainly normal with a constant sigma.
+// - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
 // - Threads: there are too few rows to share.
 functions {
@@ -109,12 +110,12 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
   vector[3] sd_g_centered_raw_noise;  // a typical level's own standard error
   vector[3] sd_g_centered_raw_scale;  // the posterior's rough width
   vector[3] sd_g_centered_raw_center;  // and its rough place
-  vector[3 * J_g] pull_g;  // the data's pull on each effect
-  matrix[3 * J_g, P] drag_g;  // how it changes with raw
+  vector[3 * J_g] score_g;  // the log-likelihood's linear term in the effects
+  matrix[3 * J_g, P] score_slope_g;  // how it changes with raw
   matrix[J_g, 9] information_g;  // the data's precision for each level
 }
 transformed data {
@@ -130,7 +131,7 @@ transformed parameters {
   real Intercept_centered;
   vector[K] b;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_centered = free[1];
     b = segment(free, 2, K);
   }
@@ -148,9 +149,10 @@ model {
   // student_t(3, 0, 2.5), student_t(3, 0, 2.731) and 1 more
   sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
   L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
-  vector[3 * J_g] score_g = pull_g - drag_g * raw;
+  vector[3 * J_g] conditional_score_g = score_g - score_slope_g * raw;
   matrix[J_g, 3] u_g = standardized_joint_effects_lp(z_g,
-      diag_pre_multiply(sd_g_centered, L_g_centered), information_g, score_g) * uncenter_g';
+      diag_pre_multiply(sd_g_centered, L_g_centered), information_g, conditional_score_g)
+      * uncenter_g';
 
   vector[N] others = Intercept_centered + u_g[g, 1];
   others += x .* u_g[g, 2];

@@ -63,15 +63,15 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
   vector[1] sd_g_raw_noise;  // a typical level's own standard error
   vector[1] sd_g_raw_scale;  // the posterior's rough width
   vector[1] sd_g_raw_center;  // and its rough place
   vector[1] sd_h_raw_noise;  // a typical level's own standard error
   vector[1] sd_h_raw_scale;  // the posterior's rough width
   vector[1] sd_h_raw_center;  // and its rough place
-  vector[J_h] pull_h;  // the data's pull on each effect
-  matrix[J_h, P] drag_h;  // how it changes with raw
+  vector[J_h] score_h;  // the log-likelihood's linear term in the effects
+  matrix[J_h, P] score_slope_h;  // how it changes with raw
   vector[J_h] information_h;  // the data's precision for each level
   matrix[J_h, J_h] rotation_h;  // from independent directions to levels
   vector[K_all] origin;  // coefficients at which the reduced y is a residual
@@ -105,7 +105,7 @@ transformed parameters {
   real sigma;
   vector[K] b;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_centered = free[1];
     sigma = exp(free[2]);
     b = segment(free, 3, K);
@@ -127,8 +127,9 @@ model {
   target += stabilized_log_slope(sd_h_raw, sd_h_raw_scale, sd_h_raw_center);
   sd_h ~ student_t(sd_h_df, sd_h_location, sd_h_scale);  // student_t(3, 0, 1.938)
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
-  vector[J_h] score_h = pull_h - drag_h * raw;
-  vector[J_h] u_h = rotation_h * standardized_effects_lp(z_h, sd_h, information_h, score_h);
+  vector[J_h] conditional_score_h = score_h - score_slope_h * raw;
+  vector[J_h] u_h =
+      rotation_h * standardized_effects_lp(z_h, sd_h, information_h, conditional_score_h);
 
   vector[K_all] shift = append_row(Intercept_centered, b) - origin;
   real squares = dot_self(y_within - X_within * shift);

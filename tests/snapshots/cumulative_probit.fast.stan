@@ -63,7 +63,7 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
 }
 parameters {
   vector[P] raw;  // whitened parameters
@@ -72,7 +72,7 @@ transformed parameters {
   vector[K] b;
   vector[K_threshold] threshold_centered;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     b = segment(free, 1, K);
     threshold_centered = increasing(segment(free, 1 + K, K_threshold));
   }

@@ -8,6 +8,7 @@
 // - Stabilized spreads: sampled on a scale where they are nearly normal.
 // Passed over:
 // - Integrated effects: the response is not plainly normal with a constant sigma.
+// - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
 // - Fused density: Stan has none for this model.
 // - Threads: there are too few rows to share.
@@ -65,12 +66,12 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
   vector[1] sd_g_raw_noise;  // a typical level's own standard error
   vector[1] sd_g_raw_scale;  // the posterior's rough width
   vector[1] sd_g_raw_center;  // and its rough place
-  vector[J_g] pull_g;  // the data's pull on each effect
-  matrix[J_g, P] drag_g;  // how it changes with raw
+  vector[J_g] score_g;  // the log-likelihood's linear term in the effects
+  matrix[J_g, P] score_slope_g;  // how it changes with raw
   vector[J_g] information_g;  // the data's precision for each level
 }
 transformed data {
@@ -88,7 +89,7 @@ transformed parameters {
   vector[K] b;
   vector[K_hu] b_hu;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_centered = free[1];
     Intercept_hu_centered = free[2];
     b = segment(free, 3, K);
@@ -108,8 +109,8 @@ model {
   // The Jacobian of the stabilized scale.
   target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 2.5)
-  vector[J_g] score_g = pull_g - drag_g * raw;
-  vector[J_g] u_g = standardized_effects_lp(z_g, sd_g, information_g, score_g);
+  vector[J_g] conditional_score_g = score_g - score_slope_g * raw;
+  vector[J_g] u_g = standardized_effects_lp(z_g, sd_g, information_g, conditional_score_g);
 
   vector[N] log_mu = Intercept_centered + X_centered * b;
   log_mu += u_g[g];

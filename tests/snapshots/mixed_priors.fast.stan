@@ -35,7 +35,7 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
   vector[K_all] origin;  // coefficients at which the reduced y is a residual
   vector[N_reduced] y_reduced;  // the same residual sum of squares as the rows
   matrix[N_reduced, K_all] X_reduced;
@@ -48,7 +48,7 @@ transformed parameters {
   real sigma;
   vector[K] b;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_centered = free[1];
     sigma = exp(free[2]);
     b = segment(free, 3, K);

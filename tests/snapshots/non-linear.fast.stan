@@ -8,6 +8,7 @@
 // - Stabilized spreads: sampled on a scale where they are nearly normal.
 // Passed over:
 // - Integrated effects: the response is not plainly normal with a constant sigma.
+// - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
 // - Fused density: Stan has none for this model.
 // - Threads: there are too few rows to share.
@@ -56,12 +57,12 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
   vector[1] sd_g_top_raw_noise;  // a typical level's own standard error
   vector[1] sd_g_top_raw_scale;  // the posterior's rough width
   vector[1] sd_g_top_raw_center;  // and its rough place
-  vector[J_g] pull_g_top;  // the data's pull on each effect
-  matrix[J_g, P] drag_g_top;  // how it changes with raw
+  vector[J_g] score_g_top;  // the log-likelihood's linear term in the effects
+  matrix[J_g, P] score_slope_g_top;  // how it changes with raw
   vector[J_g] information_g_top;  // the data's precision for each level
 }
 transformed data {
@@ -78,7 +79,7 @@ transformed parameters {
   real sigma;
   vector[K_top] b_top;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_top_centered = free[1];
     Intercept_half = exp(free[2]);
     sigma = exp(free[3]);
@@ -100,9 +101,9 @@ model {
   // student_t(3, 0, 1.989)
   sd_g_top ~ student_t(sd_g_top_df, sd_g_top_location, sd_g_top_scale);
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.36)
-  vector[J_g] score_g_top = pull_g_top - drag_g_top * raw;
+  vector[J_g] conditional_score_g_top = score_g_top - score_slope_g_top * raw;
   vector[J_g] u_g_top =
-      standardized_effects_lp(z_g_top, sd_g_top, information_g_top, score_g_top);
+      standardized_effects_lp(z_g_top, sd_g_top, information_g_top, conditional_score_g_top);
 
   vector[N] top = Intercept_top_centered + X_top_centered * b_top;
   top += u_g_top[g];

@@ -64,7 +64,7 @@ data {
 
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
-  matrix[P, P] root;  // a square root of its covariance
+  matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
 }
 transformed data {
   matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
@@ -77,7 +77,7 @@ transformed parameters {
   real shape;
   vector[K] b;
   {
-    vector[P] free = mode + root * raw;
+    vector[P] free = mode + posterior_cholesky * raw;
     Intercept_centered = free[1];
     shape = exp(free[2]);
     b = segment(free, 3, K);

@@ -54,6 +54,9 @@ def fast_plan(
                 if model.blocks
                 else use_sufficient_statistics(plan, model)
             )
+        if model.blocks and model.observations not in reduced:
+            with attempt("Sufficient statistics", model.name):
+                plan, reduced[model.observations] = reduce_rows(plan, model.observations), None
         if model.observations not in reduced:
             with attempt("Collapsed rows", model.name):
                 plan = collapse_rows(plan, model)

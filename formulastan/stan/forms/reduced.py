@@ -1,4 +1,4 @@
-"""Sufficient statistics for correlated normal responses, with at most one grouping factor.
+"""Sufficient statistics for one normal response or correlated ones, with up to one grouping factor.
 
 Rows with the same responses can be rotated together without changing their density. Within each
 level, the rotation leaves as many rows as it has coefficients, and rows that no effect touches.
@@ -13,7 +13,7 @@ import numpy as np
 from formulastan.approximation.base import Declined
 from formulastan.arrays import Array
 from formulastan.observations.base import Observations
-from formulastan.observations.correlated import CorrelatedResponses
+from formulastan.observations.correlated import Patterns
 from formulastan.parameters import Parameter
 from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.forms.integrated import MOST_COLUMNS, orthogonalised
@@ -38,7 +38,7 @@ class ReducedResponse:
 
 @dataclass(frozen=True, eq=False)
 class Reduced(Piece):
-    observations: CorrelatedResponses
+    observations: Observations
     responses: list[ReducedResponse]
     levels: Array
     has_response: Array
@@ -67,19 +67,20 @@ def group_columns(plan: Plan, models: Sequence[ResponseModel]) -> tuple[Array, l
 
 
 def reduce_rows(plan: Plan, observations: Observations) -> Plan:
-    if not isinstance(observations, CorrelatedResponses):
-        raise Declined("the residuals are not plainly correlated")
     models = plan.spec.observed_together[observations]
-    rows = plan.rows.only(observations.names)
+    names = [model.name for model in models]
+    rows = plan.rows.only(names)
     normal = [NormalRows.of(model, rows.own[model.name]) for model in models]
     if any(each.opaque for each in normal):
         raise Declined("a term is not linear in its coefficients")
     levels, effects = group_columns(plan, models)
+    for name, each, own in zip(names, normal, effects, strict=True):
+        own |= {key: column * rows.padded(name, each.root_weights) for key, column in own.items()}
     tables = [rows.padded(m.name, each.table) for m, each in zip(models, normal, strict=True)]
     table, columns = np.hstack(tables), [column for own in effects for column in own.values()]
     if len(columns) > MOST_COLUMNS * len(models):
         raise Declined("a group has too many coefficients")
-    patterns, z = observations.patterns(rows), np.reshape(columns, (len(columns), rows.count)).T
+    patterns, z = Patterns.of(rows, names), np.reshape(columns, (len(columns), rows.count)).T
     parts = [reduced(table[own], z[own], levels[own]) for _, own in patterns]
     table, z, levels = (np.concatenate(each) for each in zip(*parts, strict=True))
     if columns and len(table) > LARGEST_SHARE_LEFT * rows.count:

@@ -73,10 +73,10 @@ def standardize(plan: Plan, approximation: Approximation) -> Plan:
         return plan
     pieces = [standardized(approximation, number, plan.rows.count) for number in numbers]
     last = approximation.effects[-1]
-    has_fixed_scale = any(plan.spec.predictors[n].link.is_unitless for n in last.predictors[:1])
-    if pieces[-1].block is last.block and has_fixed_scale:
-        trust = trust_in_levels(approximation)
-        pieces[-1] = discounted(pieces[-1], trust)
+    has_fixed_scale = np.array([plan.spec.predictors[n].link.is_unitless for n in last.predictors])
+    if pieces[-1].block is last.block and has_fixed_scale.any():
+        trust = trust_in_levels(approximation, has_fixed_scale)
+        pieces[-1] = discounted(pieces[-1], np.where(has_fixed_scale, trust[:, None], 1))
         plan = replace(plan, is_curved=plan.is_curved or trust.mean() < LEAST_MEAN_TRUST)
     # Each may depend on those before it, and the likelihood on all of them.
     names = ", ".join(dict.fromkeys(piece.block.grouping.label for piece in pieces))
@@ -125,23 +125,25 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
     return Standardized(effects.block, information, score, score_slope, bases, links, rotation)
 
 
-def trust_in_levels(approximation: Approximation) -> Array:
+def trust_in_levels(approximation: Approximation, has_fixed_scale: Array) -> Array:
     """Over a wide range such a likelihood flattens, so its curvature at the mode overstates it."""
     last = approximation.effects[-1]
-    variances = approximation.precision.row_variances(last.level, last.columns)
+    variances = approximation.precision.row_variances(last.level, last.columns * has_fixed_scale)
     totals, rows = (
-        np.bincount(last.level, each, last.shape[1])
-        for each in (variances, last.shares.any(axis=1))
+        np.bincount(last.level, each, last.shape[1]) for each in (variances, variances > 0)
     )
     return np.asarray(TRUSTED_VARIANCE / np.maximum(totals / np.maximum(rows, 1), TRUSTED_VARIANCE))
 
 
 def discounted(piece: Standardized, trust: Array) -> Standardized:
-    """As if each level's data counted for only that much, which moves it towards non-centred."""
-    scale = sparse.diags_array(np.tile(trust, piece.block.width), format="csr")
+    """As if each level's data counted for only that much, which moves it towards non-centred.
+
+    `trust` has a row for each level, and a column for each of its coefficients.
+    """
+    scale = sparse.diags_array(trust.T.ravel(), format="csr")
     return replace(
         piece,
-        information=piece.information * trust[:, None, None],
+        information=piece.information * np.sqrt(trust[:, :, None] * trust[:, None, :]),
         score=scale @ piece.score,
         score_slope=scale @ piece.score_slope,
         bases={weights: scale @ link for weights, link in piece.bases.items()},

@@ -150,7 +150,7 @@ def test_a_numeric_by_variable_may_have_any_unit():
 @pytest.mark.parametrize("name", [name for name in PROPER if "me(" in CASES[name][0]])
 def test_reordering_rows_with_true_values_of_their_own(name):
     order = np.random.default_rng(0).permutation(len(DATA))
-    formula = CASES[name][0]
+    formula, family, _ = CASES[name]
     pd.testing.assert_frame_equal(
-        fs.Model(formula, DATA.iloc[order]).priors, fs.Model(formula, DATA).priors
+        fs.Model(formula, DATA.iloc[order], family).priors, fs.Model(formula, DATA, family).priors
     )

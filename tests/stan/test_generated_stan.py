@@ -1,9 +1,5 @@
-"""The programs as text: whole snapshots, and Stan's own compiler on the catalogue.
+"""The programs as text: whole snapshots, and Stan's own compiler on the catalogue."""
 
-After a deliberate change, run with UPDATE_SNAPSHOTS=1 and read the diff.
-"""
-
-import os
 import re
 import subprocess
 
@@ -13,11 +9,12 @@ import formulastan as fs
 from formulastan.engines.progress import Progress
 from formulastan.engines.toolchain import find_toolchain
 from formulastan.stan.forms.choose import fast_plan
-from formulastan.stan.plan import Plan
+from formulastan.stan.forms.threads import Threaded
+from formulastan.stan.plan import Plan, RowLikelihood
 from formulastan.stan.render import render
 from tests import catalogue
 from tests.catalogue import DATA
-from tests.helpers import ROOT
+from tests.helpers import assert_as_on_record
 
 SNAPSHOTS = [
     "correlated",
@@ -29,6 +26,7 @@ SNAPSHOTS = [
     "hurdle_poisson grouped",
     "mixed priors",
     "non-linear",
+    "rescor with groups",
 ]
 
 
@@ -40,10 +38,7 @@ def programs(spec, **options):
 @pytest.mark.parametrize("name", SNAPSHOTS)
 def test_snapshots(name):
     for kind, code in programs(catalogue.model(name)._spec).items():
-        path = ROOT / "tests" / "snapshots" / f"{name.replace(' ', '_')}.{kind}.stan"
-        if os.environ.get("UPDATE_SNAPSHOTS"):
-            path.write_text(code, encoding="utf-8")
-        assert code == path.read_text(encoding="utf-8")
+        assert_as_on_record(code, f"{name.replace(' ', '_')}.{kind}.stan")
 
 
 def assert_clean_under_stanc(code, folder):
@@ -56,12 +51,28 @@ def assert_clean_under_stanc(code, folder):
 @pytest.mark.parametrize("name", catalogue.ALL)
 def test_programs_are_clean_and_hold_nothing_unused(name, tmp_path):
     spec = catalogue.model(name)._spec
-    for plan in (Plan.textbook(spec, spec.rows), fast_plan(spec, spec.rows)):
+    for plan in (Plan.textbook(spec, spec.rows), catalogue.plan(name)):
         program = render(plan)
         assert_clean_under_stanc(program.code, tmp_path)
         words = re.findall(r"\w+", re.sub("//.*", "", program.code))
         assert [variable for variable in program.data if words.count(variable) < 2] == []
         assert max(map(len, program.code.splitlines())) <= 100
+
+
+@pytest.mark.parametrize("name", catalogue.ALL)
+def test_threaded_programs_are_clean(name, tmp_path):
+    plan = catalogue.plan(name)
+    for model in plan.spec.responses:
+        piece = plan.pieces.get(plan.likelihood_key(model.observations))
+        if isinstance(piece, RowLikelihood) and model.observations.is_independent:
+            plan = plan.using(
+                "Threads.",
+                {plan.likelihood_key(model.observations): Threaded(model.observations, piece, 10)},
+            )
+    code = render(plan, is_neutral=True).code
+    if "reduce_sum_static" not in code:
+        pytest.skip("it has no sum over independent rows")
+    assert_clean_under_stanc(code, tmp_path)
 
 
 def test_the_users_text_stays_in_comments(tmp_path):

@@ -9,8 +9,8 @@ import pytest
 
 import formulastan as fs
 from tests.catalogue import DATA
+from tests.cli.test_cli import run
 from tests.helpers import short_fit
-from tests.test_cli import run
 
 pytestmark = pytest.mark.arviz
 ROWS = DATA.assign(f=DATA.f.replace({"lo": "=low, very", "mid": "<b>mid</b>"}), dose=DATA.id % 2)

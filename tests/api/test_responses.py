@@ -14,8 +14,8 @@ from scipy import special, stats
 import formulastan as fs
 from tests import catalogue
 from tests.catalogue import DATA
+from tests.cli.test_cli import run
 from tests.helpers import TEST_DATA, assert_agrees, at_values, prior_as_fit, quick_fit, short_fit
-from tests.test_cli import run
 
 pytestmark = [
     pytest.mark.arviz,
@@ -139,7 +139,9 @@ def test_simulation_passes_a_mediator_on():
 
 def test_leaving_out_a_row_or_one_response_is_exact():
     priors = {"Intercept": "normal(0, 3)", "sd": "normal(2, 0.0001)", "rescor": "lkj(1)"}
-    fit = quick_fit("mvbind(early, late) ~ (1|p|id); sigma = 0.7", DATA, priors=priors, draws=500)
+    # The identity holds for any draws, so these need not have converged.
+    formula = "mvbind(early, late) ~ (1|p|id); sigma = 0.7"
+    fit = quick_fit(formula, DATA, priors=priors, draws=500, max_treedepth=5)
     d, whole, second = fit.draws(), [], []
     covariance = 4 * d["cor(early_Intercept,late_Intercept|id)"] + 0.49 * d["rescor(early,late)"]
     for early, late in DATA[["early", "late"]].to_numpy():

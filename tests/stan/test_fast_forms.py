@@ -11,6 +11,7 @@ import formulastan as fs
 from formulastan.stan.forms.choose import fast_plan
 from formulastan.stan.plan import Plan
 from tests import catalogue
+from tests.helpers import assert_as_on_record
 from tests.stan_side import StanSide
 
 
@@ -45,8 +46,29 @@ def discrepancy(spec, plan, step=1e-4):
 
 @pytest.mark.parametrize("name", catalogue.ALL)
 def test_fast_equals_textbook(name):
-    spec = catalogue.model(name)._spec
-    assert discrepancy(spec, fast_plan(spec, spec.rows)) < 1e-5
+    plan = catalogue.plan(name)
+    assert discrepancy(plan.spec, plan) < 1e-5
+
+
+def test_each_case_gets_the_forms_on_record():
+    """Otherwise the test above would pass with every form declined."""
+    lines = [
+        f"{name}: {', '.join(form.partition(':')[0] for form in catalogue.plan(name).forms)}"
+        for name in catalogue.ALL
+    ]
+    assert_as_on_record("".join(line.strip() + "\n" for line in lines), "forms.txt")
+
+
+@pytest.mark.parametrize("response", ["y", "hit"])
+@pytest.mark.parametrize("term", ["mo(rank)", "me(z, s)", "(1|mm(g, f))", "(1|gr(g, cov = A))"])
+def test_a_special_term_leaves_the_rest_its_forms(response, term):
+    def forms(formula, **options):
+        spec = fs.Model(formula, catalogue.DATA, **options)._spec
+        return {form.split()[0] for form in fast_plan(spec, spec.rows).forms}
+
+    usual, options = f"{response} ~ x + (1|h)", {"data2": {"A": catalogue.RELATED}}
+    assert len(forms(usual)) >= 3
+    assert forms(usual) <= forms(f"{usual} + {term}", **options if "cov" in term else {})
 
 
 @pytest.mark.parametrize(
@@ -54,8 +76,7 @@ def test_fast_equals_textbook(name):
 )
 def test_the_fast_programs_gradient_is_that_of_its_density(name):
     """It reaches the fused densities, and tails as they combine into intervals."""
-    spec = catalogue.model(name)._spec
-    side = StanSide(fast_plan(spec, spec.rows))
+    side = StanSide(catalogue.plan(name))
     (point,) = side.random_points(1)
     moves = 1e-6 * np.eye(len(point))
     expected = (side.log_density(point + moves) - side.log_density(point - moves)) / 2e-6
@@ -106,23 +127,6 @@ def test_pooled_levels():
     plan = fast_plan(spec, spec.rows)
     assert len(next(iter(plan.likelihoods.values())).pooled.counts) == 3
     assert discrepancy(spec, plan) < 1e-5
-
-
-@pytest.mark.parametrize(
-    "name, forms",
-    [
-        ("gaussian", "Sufficient Whitened"),
-        ("lognormal weights", "Sufficient Whitened"),
-        ("correlated", "Effects Whitened Stabilized"),
-        ("crossed", "Effects Whitened Standardized Stabilized"),
-        ("count nested", "Whitened Standardized Stabilized Stan's"),
-        ("repeated rows", "Repeated Whitened"),
-        ("gaussian cens", "Whitened"),
-    ],
-)
-def test_the_forms_that_apply_are_used(name, forms):
-    spec = catalogue.model(name)._spec
-    assert [line.split()[0] for line in fast_plan(spec, spec.rows).forms] == forms.split()
 
 
 def test_crossed_effects_are_not_integrated_where_the_noise_would_cancel():

@@ -13,8 +13,8 @@ from formulastan.stan.forms.choose import fast_plan
 from formulastan.stan.plan import Plan
 from formulastan.stan.render import render
 from tests import catalogue
+from tests.families.test_families import VALUES, WITH_CDF
 from tests.helpers import assert_agrees
-from tests.test_families import VALUES, WITH_CDF
 
 pytestmark = pytest.mark.slow
 
