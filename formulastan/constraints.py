@@ -157,7 +157,7 @@ class Ordered(Vector):
         for _ in range(MOST_ATTEMPTS):
             if not (is_disordered := np.any(np.diff(values, axis=0) <= 0, axis=0)).any():
                 return values
-            values[:, is_disordered] = super().draw(shift[:, is_disordered], rng)
+            values[:, is_disordered] = super().draw(shift, rng)[:, is_disordered]
         raise PriorError(
             "The thresholds' priors rarely put them in order. Give them all one prior."
         )

@@ -73,15 +73,19 @@ class ResponseModel:
     def parameters(self) -> list[Parameter]:
         """In the order of a summary."""
         own = [value for value in self.constants.values() if isinstance(value, Parameter)]
-        parts = sorted(self.components[:-1], key=lambda part: part in self.blocks)
-        is_shared = not self.observations.has_independent_responses
+        shared = self.observations.correlation
+        parts = sorted(self.components, key=lambda part: part in self.blocks)
         thresholds = [parameter for parameter in own if parameter.role == "threshold"]
         ordered = [
             *thresholds,
-            *(parameter for part in parts for parameter in part.parameters),
-            *(own if is_shared else ()),
-            *self.observations.parameters,
+            *(
+                parameter
+                for part in parts
+                for parameter in part.parameters
+                if parameter is not shared
+            ),
             *own,
+            *self.observations.parameters,
         ]
         return list(dict.fromkeys(ordered))
 

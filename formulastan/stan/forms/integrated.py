@@ -79,7 +79,9 @@ class Crossing:
     opaque: Sequence[Term]
     rows: Rows
     along: Any  # Q'W
-    gram: Any  # W'W
+    # The effects' rows of W'W. Their products with the opaque terms are doubled, to stand for both
+    # halves. The rest is diagonal, and would be slow as a sparse matrix.
+    gram: Any
     within: Array  # W' times what Q leaves of [X y]
 
     def moved(self, draws: Draws) -> Array:
@@ -179,9 +181,12 @@ def integrate_effects(plan: Plan, model: ResponseModel, cores: int) -> tuple[Pla
     matrices = [each.matrix(0) for each in others]
     if matrices or rows.opaque:
         check_cancellation(sparse.hstack([q, *matrices, rows.table[:, :-1]]), rows.table[:, -1])
+        count_of_effects = sum(each.size for each in others)
         matrices += [sparse.diags_array(rows.root_weights)] * bool(rows.opaque)
         columns = sparse.hstack(matrices, format="csr")
-        products = q.T @ columns, columns.T @ columns, columns.T @ remainder
+        doubled = np.where(np.arange(columns.shape[1]) < count_of_effects, 1.0, 2.0)
+        gram = columns[:, :count_of_effects].T @ columns @ sparse.diags_array(doubled)
+        products = q.T @ columns, gram, columns.T @ remainder
         blocks = [each.block for each in others]
         crossing = Crossing(blocks, rows.opaque, own.own[model.name], *products)
         problem = None if rows.opaque else rows.problem(rows.table, effects)
