@@ -116,7 +116,9 @@ def test_a_repeat_never_discards_what_the_first_run_saw(monkeypatch):
         drawn.append(values := start(program, rng, 0.1))
         if len(drawn) <= 2:
             better = [1 + 2 * data.x.mean(), -0.8, 0, 2]
-            mode, root = (program.data[program.writer.name(role)] for role in ("mode", "root"))
+            mode, root = (
+                program.data[program.writer.name(role)] for role in ("mode", "posterior_cholesky")
+            )
             values[program.writer.name("raw")] = np.linalg.solve(root, better - mode)
         return values
 

@@ -156,6 +156,7 @@ def test_eight_processes_share_one_build_and_a_damaged_one_is_redone(no_programs
     assert not list((no_programs / "tmp é").iterdir())
 
 
+@pytest.mark.slow
 def test_eight_threads_share_one_build_for_each_program(no_programs, capsys, monkeypatch):
     monkeypatch.setattr(build, "unsaid_advice", [build.SKIP_THE_WAIT])
 

@@ -39,7 +39,8 @@ def test_a_subset_encodes_as_in_the_whole(name):
         [part.values, *part.terms.values()], [whole.values, *whole.terms.values()], strict=True
     ):
         assert ours.keys() == theirs.keys()
-        for key in ours.keys() - {"row", "is_fitted"}:  # only a fitted row has its own true value
+        # Only a fitted row has its own true value.
+        for key in (key for key in ours if key.split()[-1] not in ("row", "is_fitted")):
             np.testing.assert_allclose(ours[key], theirs[key], atol=1e-12)
 
 
