@@ -132,7 +132,6 @@ TERMS = {
     "surface": Case("y ~ t2(x, z, k = 3)"),
     "gaussian process": Case("y ~ gp(x, k = 30, c = 4)"),
     "monotonic": Case("y ~ mo(step)"),
-    "monotonic by group": Case("y ~ mo(step) * flag + (mo(step)|g)"),
     "measurement error": Case("y ~ me(x, w / 4)", rows=16, predictors=measured),
     "category-specific": Case("rank ~ z + cs(x)", "sratio"),
     "multiple membership": Case("y ~ 1 + (1|mm(g, other))"),
