@@ -92,10 +92,13 @@ def test_loo_equals_arviz(line):
     tree = line.idata.copy()
     tree["log_likelihood"] = line.log_likelihood().to_dataset()
     theirs, ours = arviz_stats.loo(tree, pointwise=True, reff=relative_ess(line._draws)), line.loo()
-    # As in R and ArviZ 1; ArviZ 0.8 divides the variance by n.
-    se = float(np.sqrt(len(DATA) * theirs.elpd_i.var(ddof=1)))
-    np.testing.assert_allclose([ours.elpd, ours.se, ours.p], [theirs.elpd, se, theirs.p], rtol=1e-8)
-    np.testing.assert_allclose(ours.pareto_k, theirs.pareto_k, atol=1e-8)
+    kept = theirs.pareto_k.values <= ours.good_k  # the others get a second try, which ArviZ lacks
+    assert kept.mean() > 0.9
+    np.testing.assert_allclose(ours.elpd_i[kept], theirs.elpd_i[kept], rtol=1e-8)
+    np.testing.assert_allclose(ours.pareto_k[kept], theirs.pareto_k[kept], atol=1e-8)
+    se = np.sqrt(len(DATA) * ours.elpd_i.var(ddof=1))  # as in R
+    expected = [ours.elpd_i.sum(), se, theirs.elpd + theirs.p]
+    np.testing.assert_allclose([ours.elpd, ours.se, ours.elpd + ours.p], expected, rtol=1e-8)
     assert "elpd_loo" in str(ours)
 
 

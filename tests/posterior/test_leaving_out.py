@@ -203,7 +203,10 @@ def test_arviz_works_on_every_kind_of_response(name, tmp_path):
     tree = fit.to_arviz()
     assert {"log_likelihood", "posterior_predictive", "log_prior", "constant_data"} <= set(tree)
     assert "log_likelihood" not in fit.idata
-    assert arviz_stats.loo(tree).elpd == pytest.approx(fit.loo().elpd, abs=0.3)
+    plain, own = arviz_stats.loo(tree, pointwise=True), fit.loo()
+    kept = plain.pareto_k.values <= own.good_k  # the others get a second try, which ArviZ lacks
+    assert kept.mean() > 0.5
+    assert plain.elpd_i.values[kept].sum() == pytest.approx(own.elpd_i.values[kept].sum(), abs=0.3)
     (places,) = arviz_stats.loo_pit(tree).data_vars.values()
     assert places.shape == (len(DATA),)
     assert 0.3 < places.mean() < 0.7
