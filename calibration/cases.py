@@ -24,6 +24,7 @@ PRIORS = {
     r"shape|kappa": "lognormal(1, 0.4)",
     r"phi": "lognormal(2.5, 0.4)",
     r"nu": "gamma(4, 0.4)",
+    r"df\(.*": "gamma(4, 0.8)",
     r"alpha": "normal(0, 2)",
     r"zi|hu|zoi|coi|quantile": "beta(4, 8)",
     r".*": "normal(0, 0.5)",
@@ -136,6 +137,7 @@ TERMS = {
     "category-specific": Case("rank ~ z + cs(x)", "sratio"),
     "multiple membership": Case("y ~ 1 + (1|mm(g, other))"),
     "related groups": Case("y ~ 1 + (1|gr(g, cov = A))", options={"data2": {"A": RELATED}}),
+    "student groups": Case("y ~ x + (1|gr(g, dist = 'student'))"),
     "autoregression": Case("y ~ x + ar(time, g)", is_serial=True),
     "irregular times": Case("y ~ x + ar(time + time^2 / 3, g)", is_serial=True),
     "non-linear": Case(

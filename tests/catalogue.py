@@ -1,5 +1,6 @@
 """Small models that between them cover every family, link, response term and kind of term."""
 
+import contextlib
 import warnings
 from functools import cache
 
@@ -7,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 import formulastan as fs
+from formulastan.approximation.base import Declined
 from formulastan.families.base import FAMILIES
 from formulastan.stan.forms.choose import fast_plan
+from formulastan.stan.forms.threads import sliced
+from formulastan.stan.plan import RowLikelihood
 
 
 def make_data(rows=40, seed=1):
@@ -214,6 +218,9 @@ CURVES = {
     "specific": ("rank ~ z + cs(x)", "acat", {}),
     "memberships": gaussian("y ~ x + (x|mm(g, h, weights = cbind(w, s)))"),
     "relatives": ("y ~ x + (x|gr(g, cov = A))", None, {"data2": {"A": RELATED}}),
+    "student groups": gaussian("y ~ x + (1|gr(g, dist = 'student'))"),
+    "student slopes": ("hit ~ x + (x|gr(g, dist = 'student')) + (1|h)", None, {}),
+    "student and normal groups": gaussian("y ~ x + (x||gr(h, dist = 'student')) + (1|id)"),
     "monotonic groups": gaussian("y | weights(w) ~ x + mo(rank) + (x|g)"),
     "measured groups": gaussian("y ~ me(x, s) + z + (1|g) + (1|h)"),
     "members and groups": gaussian("y ~ x + (1|mm(g, f)) + (x|h)"),
@@ -268,3 +275,14 @@ def model(name):
 def plan(name):
     spec = model(name)._spec
     return fast_plan(spec, spec.rows)
+
+
+def threaded(name):
+    """Its fast plan, with threads wherever it has a likelihood that they could share."""
+    found = plan(name)
+    for each in found.spec.responses:
+        piece = found.pieces[found.likelihood_key(each.observations)]
+        if isinstance(piece, RowLikelihood) and each.observations.has_independent_responses:
+            with contextlib.suppress(Declined):
+                found = sliced(found, each, slices=4, threads=2)
+    return found

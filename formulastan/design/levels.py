@@ -14,6 +14,8 @@ from formulastan.arrays import Array
 
 def level_label(value: Any) -> str:
     """One spelling for each value, so that 10, 10.0 and "10" are the same level."""
+    if isinstance(value, (str, int)):  # nearly all are, and the checks below are slow
+        return str(value)
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, pd.Timestamp) and value == value.normalize():

@@ -15,10 +15,11 @@ from formulastan.engines.run import on_workers
 from formulastan.errors import FormulaStanWarning, OptionError, listing
 from formulastan.fitting.sampling import Run, sample
 from formulastan.fitting.settings import Settings
+from formulastan.observations.rows import JointRows, Part
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.joint import log_scores
 from formulastan.posterior.labelled import row_coordinate
-from formulastan.posterior.loo import check_independent_rows, elpd_result, rest_of
+from formulastan.posterior.loo import check_whole_units, elpd_result, rest_of
 from formulastan.posterior.psis import log_mean_exp
 from formulastan.posterior.units import Units, labels_by
 from formulastan.spec.model_spec import ModelSpec
@@ -45,9 +46,14 @@ def score_fold(
     spec: ModelSpec, response: str, is_held_out: Array, settings: Settings
 ) -> tuple[Array, bool]:
     run = fit_without(spec, response, is_held_out, settings)
-    return log_scores(
-        run.posterior, spec.rows.take(np.flatnonzero(is_held_out))
-    ), run.diagnostics.ok
+    return scored_alone(run.posterior, np.flatnonzero(is_held_out)), run.diagnostics.ok
+
+
+def scored_alone(posterior: Posterior, part: Part) -> Array:
+    """A row of a series that is held out has no earlier rows to go by."""
+    spec = posterior.spec.unconditioned()
+    rows = {model.name: model.encode(None, observed=True) for model in spec.responses}
+    return log_scores(posterior, JointRows.among(len(spec.table), rows).take(part))
 
 
 def score_unit(
@@ -80,8 +86,8 @@ def refitted(
 
 def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) -> Any:
     spec, scored = posterior.spec, posterior.numbers
-    check_independent_rows(spec)
     units = np.arange(len(spec.table)) if by is None else pd.factorize(labels_by(posterior, by))[0]
+    check_whole_units(spec, units)
     folds = np.full(len(units), -1)
     folds[scored] = folds_of(pd.factorize(units[scored])[0], k, by, seed)
     tasks = [(spec, posterior.response, folds == fold) for fold in range(k)]
@@ -90,7 +96,9 @@ def kfold(posterior: Posterior, k: int, by: Any, seed: int, settings: Settings) 
         elpd[folds == fold] = scores
         troubled += [] if is_sound else [fold + 1]
     rows = {"row": row_coordinate(spec.table.frame.index[scored])}
-    result = elpd_result(posterior, elpd[scored], log_scores(posterior, spec.rows), units, rows, k)
+    result = elpd_result(
+        posterior, elpd[scored], scored_alone(posterior, slice(None)), units, rows, k
+    )
     result.warning = bool(troubled)
     result.elpd_i = result.elpd_i.assign_coords(fold=("row", folds[scored] + 1))
     if troubled:

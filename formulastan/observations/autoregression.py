@@ -107,6 +107,22 @@ class Autoregression(Observations):
         location = model.family.location([theta["eta"] + carried * residuals])
         return theta | location | {"sigma": theta["sigma"] * spread}
 
+    def units(self, rows: Rows) -> Array:
+        return rows.values["series"]
+
+    def unit_by_unit(self, rows: Rows) -> Rows:
+        return rows.take(np.lexsort([rows.values["time"], rows.values["series"]]))
+
+    def previous(self, model: "ResponseModel", rows: Rows, fitted: Rows) -> Array:
+        """Where each row's earlier one is in `fitted`, which may lack other series."""
+        positions = pd.Index(fitted.numbers).get_indexer(model.numbers[rows.values["previous"]])
+        return np.where(rows.values["lag"] > 0, positions, 0)
+
+    def carried(
+        self, model: "ResponseModel", rows: Rows, draws: Draws
+    ) -> list[tuple[Array, Array]]:
+        return [(self.previous(model, rows, rows), self.memory(rows.values["lag"], draws)[0])]
+
     def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
         """The noise ties rows together, so it cannot be drawn part by part."""
         advice, sigma = "Pass fewer series at a time.", model.constants["sigma"]

@@ -24,7 +24,8 @@ Sampler = Callable[[Likelihood, Part, np.random.Generator], Array]
 class Observations(Component):
     """Its template has the macros `likelihood` and `predictions`.
 
-    The fast forms and LOO split the rows apart, so they apply only where it says that they may.
+    LOO, folds and threads split the rows only between its `units`, and the other fast forms apply
+    only where each row is one.
     """
 
     has_independent_rows: ClassVar[bool] = False
@@ -58,6 +59,23 @@ class Observations(Component):
     def conditioned(self, model: "ResponseModel", rows: Rows, theta: Theta, draws: Draws) -> Theta:
         """The family's parameters in these rows, given the fitted rows that they depend on."""
         return theta
+
+    def units(self, rows: Rows) -> Array:
+        """Rows with different numbers are independent, given the parameters."""
+        return np.arange(rows.count) * self.has_independent_rows
+
+    def unit_by_unit(self, rows: Rows) -> Rows:
+        """In the order that its `likelihood` macro expects of a thread's slice."""
+        return rows
+
+    def carried(
+        self, model: "ResponseModel", rows: Rows, draws: Draws
+    ) -> list[tuple[Array, Array]]:
+        """What `conditioned` adds to mu in whole units of fitted rows: shares of others' residuals.
+
+        Each pair has those others' positions in `rows`, and the (rows, draws) shares.
+        """
+        return []
 
     def unconditioned(self) -> "Observations":
         """As it is before any response is seen."""

@@ -9,7 +9,6 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from formulastan import triangles
 from formulastan.arrays import Array
@@ -22,6 +21,7 @@ from formulastan.observations.rows import JointRows, Part, Rows
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.book import PriorBook
 from formulastan.priors.prior import Prior
+from formulastan.spherical import log_spherical
 
 if TYPE_CHECKING:
     from formulastan.spec.response_model import ResponseModel
@@ -174,13 +174,3 @@ class CorrelatedResponses(Observations):
 def standardized(likelihood: Likelihood) -> Array:
     theta = likelihood.theta
     return np.asarray((likelihood.column("y") - theta["mu"]) / theta["sigma"])
-
-
-def log_spherical(squares: Array, size: int, nu: Any) -> Array:
-    """The standard normal's or Student's log density in `size` dimensions, at a squared length."""
-    if nu is None:
-        return np.asarray(-(squares + size * np.log(2 * np.pi)) / 2)
-    constant = special.gammaln(size / 2) - special.betaln(nu / 2, size / 2)
-    return np.asarray(
-        constant - size / 2 * np.log(nu * np.pi) - (nu + size) / 2 * np.log1p(squares / nu)
-    )

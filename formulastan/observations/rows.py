@@ -1,6 +1,6 @@
 """Rows as arrays: those of one response, and those of all a model's responses together."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,11 +35,17 @@ class Rows:
         terms = {term: taken(encoded) for term, encoded in self.terms.items()}
         return Rows(self.table, terms, taken(self.values), self.numbers[part])
 
-    def noise(self, stream: list[int], shape: tuple[int, ...]) -> Array:
-        """Standard normals, (..., rows, draws), that each row has whichever response asks."""
+    def noise(
+        self,
+        stream: list[int],
+        shape: tuple[int, ...],
+        draw: Callable[[np.random.Generator], Array] | None = None,
+    ) -> Array:
+        """(..., rows, draws) that each row has whichever response asks: normal, or from `draw`."""
         noise = np.empty((self.count, *shape))
         for own, number in zip(noise, self.numbers, strict=True):
-            np.random.default_rng([*stream, number]).standard_normal(out=own)
+            rng = np.random.default_rng([*stream, number])
+            own[:] = draw(rng) if draw else rng.standard_normal(shape)
         return np.moveaxis(noise, 0, -2)
 
 
@@ -99,7 +105,7 @@ class JointRows:
         return JointRows(own, is_present)
 
     def replacing(self, name: str, rows: Rows) -> "JointRows":
-        """With fewer rows that stand for a response's. They no longer line up with the others'."""
+        """With other rows that stand for a response's. They no longer line up with the others'."""
         mask = np.arange(self.count) < rows.count
         return replace(self, own=self.own | {name: rows}, is_present=self.is_present | {name: mask})
 

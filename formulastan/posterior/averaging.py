@@ -1,10 +1,12 @@
 """Averages over the population of groups, for `groups="average"` and for unseen groups.
 
 In one row and draw, all the group effects add up to one normal deviation for each predictor.
+Student-t effects make it a mixture of such deviations.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy
@@ -16,6 +18,7 @@ from formulastan.design.grouping import digest
 from formulastan.observations.rows import Rows
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.groups.block import as_normal_mixture
 from formulastan.terms.groups.term import GroupTerm
 
 NODES_PER_AXIS = {2: 16, 3: 8}
@@ -24,6 +27,7 @@ EVEN_STEP = 1.0  # beyond that, even steps this long on the link's scale resolve
 MOST_NODES = 400
 NORMAL_REACH = 6.5  # standard deviations, beyond which lies 1e-10 of a normal
 QUASI_RANDOM_POINTS = 1024
+NEGLIGIBLE_WEIGHT = 1e-6
 
 
 def random_terms(model: ResponseModel, rows: Rows, with_unseen: bool) -> list[GroupTerm]:
@@ -73,10 +77,10 @@ def with_random_groups(
     """Each row gets a new group of its own, or with `is_shared` all get the same one."""
     etas, owners = list(etas), replace(rows, numbers=np.zeros(1, int)) if is_shared else rows
     terms = random_terms(posterior.model, rows, with_unseen=False)
-    noise = {
-        block: owners.noise([seed, digest(block.effects.labels[0])], (block.width, posterior.count))
-        for block in {term.block for term in terms}
-    }
+    noise = {}
+    for block in {term.block for term in terms}:
+        shape, stream = (block.width, posterior.count), [seed, digest(block.effects.labels[0])]
+        noise[block] = owners.noise(stream, shape, partial(block.noise, shape, posterior.draws))
     for number, predictor in enumerate(posterior.model.predictors):
         for term in (term for term in terms if term in predictor.terms):
             loadings = term.loadings(rows.terms[term], posterior.draws, seed)
@@ -92,15 +96,16 @@ def averaged_mean(
     mean: Callable[[list[Array]], Array],
     seed: int,
 ) -> Array:
-    numbers, factors = deviation_factors(posterior, rows, terms, seed)
-    rule = (
-        normal_rule(len(numbers)) if len(numbers) > 1 else rule_for(posterior, numbers[0], factors)
-    )
     total: Array = np.zeros(())
-    for node, weight in zip(*rule, strict=True):
-        total = total + weight * mean(
-            shifted(etas, numbers, np.einsum("abns,b->ans", factors, node))
-        )
+    for share, draws in as_normal_mixture((term.block for term in terms), posterior.draws):
+        if share.max() < NEGLIGIBLE_WEIGHT:
+            continue
+        numbers, factors = deviation_factors(replace(posterior, draws=draws), rows, terms, seed)
+        is_single = len(numbers) == 1
+        rule = rule_for(posterior, numbers[0], factors) if is_single else normal_rule(len(numbers))
+        for node, weight in zip(*rule, strict=True):
+            deviations = np.einsum("abns,b->ans", factors, node)
+            total = total + share * weight * mean(shifted(etas, numbers, deviations))
     return total
 
 

@@ -12,7 +12,7 @@ from formulastan.parameters import (
 )
 from formulastan.posterior.sensitivity import log_priors
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.terms.base import NormalEffects
+from formulastan.terms.base import ScaledEffects
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Coordinates:
     """Each prior applies in coordinates of its own, such as the intercept at the means."""
 
     spec: ModelSpec
-    effects: Sequence[NormalEffects]  # those that are coordinates; the rest are integrated out
-    standardized: Collection[NormalEffects] = ()  # those of them that are divided by their spread
+    effects: Sequence[ScaledEffects]  # those that are coordinates; the rest are integrated out
+    standardized: Collection[ScaledEffects] = ()  # those of them that are divided by their spread
 
     @property
     def with_priors(self) -> list[Parameter]:
@@ -56,7 +56,7 @@ class Coordinates:
                 draws[part.effects] = part.effects_from(noise, draws)
             else:
                 noise, density = part.standardized(draws), density - part.log_scale(draws)
-            density -= (noise**2 + np.log(2 * np.pi)).reshape(-1, len(density)).sum(axis=0) / 2
+            density += part.log_noise_density(noise, draws)
         for parameter in (each for each in self.with_priors if each.centering):
             draws[parameter] = draws[parameter] + parameter.shift_from_priors(draws)
         return draws, density

@@ -21,7 +21,7 @@ from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import HERMITE_NODES, is_normal
 from formulastan.posterior.units import MOST_EFFECTS, Units, plain_levels
 from formulastan.spec.model_spec import ModelSpec
-from formulastan.terms.base import NormalEffects
+from formulastan.terms.base import ScaledEffects
 
 DRAWS_PER_DIMENSION = 10
 FEWEST_DRAWS = 200
@@ -44,7 +44,7 @@ def check_proper(parameters: Collection[Parameter], what: str) -> None:
         )
 
 
-def integrable(spec: ModelSpec) -> tuple[Units, list[NormalEffects]]:
+def integrable(spec: ModelSpec) -> tuple[Units, list[ScaledEffects]]:
     """The units whose effects are integrated out, and the blocks that those are."""
     plain = plain_levels(spec)
     is_gentle = all(
@@ -81,7 +81,7 @@ def most_normal(coordinates: Coordinates, draws: Draws) -> Coordinates:
 class JointDensity:
     coordinates: Coordinates
     units: Units
-    integrated: list[NormalEffects]
+    integrated: list[ScaledEffects]
     ends: Array  # of the parameters' blocks among the coordinates
 
     @np.errstate(all="ignore")
@@ -115,7 +115,7 @@ def bridged(at_posterior: Array, at_proposal: Array, chains: int) -> tuple[float
 def log_evidence(posterior: Posterior, seed: int) -> tuple[float, float]:
     """With its Monte Carlo error."""
     spec, rng = posterior.spec, np.random.default_rng([seed, 2**34])
-    effects = [part for part in spec.components if isinstance(part, NormalEffects)]
+    effects = [part for part in spec.components if isinstance(part, ScaledEffects)]
     check_can_bridge(posterior, effects)
     check_proper(spec.parameters, "The evidence")
     units, integrated = integrable(spec)
@@ -153,7 +153,7 @@ def log_evidence(posterior: Posterior, seed: int) -> tuple[float, float]:
     return float(estimate), float(error)
 
 
-def check_can_bridge(posterior: Posterior, effects: list[NormalEffects]) -> None:
+def check_can_bridge(posterior: Posterior, effects: list[ScaledEffects]) -> None:
     if posterior.is_approximate:
         raise OptionError('The evidence needs exact draws. Refit with algorithm="nuts".')
     known = {part.effects for part in effects}

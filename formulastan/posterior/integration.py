@@ -3,12 +3,13 @@
 The effects are written as standard normals z. In each draw, Newton's method finds the mode of
 p(y | z) p(z), starting from the z that was drawn. A quadrature rule about that mode, in the
 metric of the curvature there, gives the integral. For normal data the mode alone is exact.
+Student-t effects are a mixture of normal ones, each of which is integrated in that way.
 """
 
 import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +21,12 @@ from formulastan.posterior.averaging import normal_rule
 from formulastan.posterior.draws import Posterior
 from formulastan.posterior.prediction import Chunk
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.base import Term
+from formulastan.terms.groups.block import as_normal_mixture
 
 DIFFERENCE_STEP = 0.01  # of the spread of what the effects add to a row
+ROUNDING = 1e-10  # a spread that is this share of the value is none
 MOST_STEPS = 40
 NEAR_ENOUGH = 0.25  # a Newton decrement; the rule makes up for the distance that is left
 HERMITE_NODES = {2: 7, 3: 5}  # on each axis
@@ -53,6 +57,7 @@ def adding(targets: Array, count: int) -> sparse.csr_array:
 class Column:
     """In each row, one element of its unit's z adds `loading` times itself to one predictor."""
 
+    term: Term
     predictor: int
     element: Array
     loading: Array
@@ -72,41 +77,47 @@ class Integrand:
         """`slots` has, by row and membership, where a level's effects begin in z, or else -1."""
         spec = posterior.spec
         self.posterior, self.rows, self.units, self.count = posterior, rows, units, units.max() + 1
+        self.slots = slots
+        self.blocks = [b for b in spec.blocks if size and any(b in t.components for t in slots)]
         self.is_exact = bool(size) and is_normal(spec, slots)
         self.drawn = np.zeros((size, self.count, posterior.count))
         self.columns: list[Column] = []
-        names = [model.name for model in spec.responses for _ in model.predictors]
-        for number, (name, predictor) in enumerate(zip(names, spec.predictors, strict=True)):
+        models = [model for model in spec.responses for _ in model.predictors]
+        for number, (model, predictor) in enumerate(zip(models, spec.predictors, strict=True)):
             for term in (term for term in predictor.terms if size and term in slots):
-                self.add_columns(name, number, term, slots[term])
+                self.add_columns(model, number, term)
         self.own = self.added(self.drawn)
         etas = spec.linear_predictors(rows, posterior.draws, 0)
         self.without = [eta - self.own[n] if n in self.own else eta for n, eta in enumerate(etas)]
 
-    def add_columns(self, name: str, predictor: int, term: Term, slots: Array) -> None:
-        rows = self.rows
-        effects = term.latent_effects(rows.terms[term], self.posterior.draws)
+    def add_columns(self, model: ResponseModel, predictor: int, term: Term) -> None:
+        rows, draws = self.rows, self.posterior.draws
+        is_present, padded = rows.is_present[model.name], partial(rows.padded, model.name)
+        units, slots = self.units[is_present], self.slots[term][is_present]
+        carried = model.observations.carried(model, rows.own[model.name], draws)
+        effects = term.latent_effects(rows.terms[term], draws)
         for slot, (loadings, drawn) in zip(slots.T, effects, strict=True):
-            is_own = (slot >= 0) & rows.is_present[name]
+            is_own = slot >= 0
             for offset in range(len(loadings) * is_own.any()):
                 element = np.where(is_own, slot + offset, 0)
-                self.drawn[element[is_own], self.units[is_own]] = rows.padded(name, drawn[offset])[
-                    is_own
-                ]
-                loading = rows.padded(name, loadings[offset]) * is_own[:, None]
-                self.columns.append(Column(predictor, element, loading))
+                self.drawn[element[is_own], units[is_own]] = drawn[offset][is_own]
+                loading = loadings[offset] * is_own[:, None]
+                # What an effect adds to an earlier row, it takes from that row's residual.
+                through = [(element[at], -share * loading[at]) for at, share in carried]
+                for each in [(element, loading), *through]:
+                    self.columns.append(Column(term, predictor, *map(padded, each)))
 
-    def added(self, z: Array) -> dict[int, Array]:
+    def added(self, z: Array, columns: Sequence[Column] = ()) -> dict[int, Array]:
         parts: dict[int, Array] = {}
-        for each in self.columns:
+        for each in columns or self.columns:
             part = each.loading * z[each.element, self.units]
             parts[each.predictor] = (
                 parts[each.predictor] + part if each.predictor in parts else part
             )
         return parts
 
-    def etas(self, z: Array) -> list[Array]:
-        added = self.added(z)
+    def etas(self, z: Array, columns: Sequence[Column] = ()) -> list[Array]:
+        added = self.added(z, columns)
         return [eta + added[n] if n in added else eta for n, eta in enumerate(self.without)]
 
     @cached_property
@@ -128,8 +139,11 @@ class Integrand:
         """A density with a corner is differenced widely enough to round it off."""
         is_smooth = all(model.family.is_smooth for model in self.posterior.spec.responses)
         share = DIFFERENCE_STEP if is_smooth else 1
-        spreads = {number: own.std(axis=1, keepdims=True) for number, own in self.own.items()}
-        return {number: share * np.where(each > 0, each, 1) for number, each in spreads.items()}
+        steps = {}
+        for number, own in self.own.items():
+            spread = own.std(axis=1, keepdims=True)
+            steps[number] = share * np.where(spread > ROUNDING * np.abs(own[:, :1]), spread, 1)
+        return steps
 
     def derivatives(self, z: Array) -> tuple[Array, Array, Array]:
         """The log joint density, its gradient, and the Cholesky factor of its curvature."""
@@ -189,6 +203,16 @@ class Integrand:
     @np.errstate(all="ignore")
     def log_likelihood(self) -> Array:
         """(units, draws)."""
+        if all(block.distribution.is_normal for block in self.blocks):
+            return self.as_if_normal()
+        posterior, own = self.posterior, (self.rows, self.units, len(self.drawn), self.slots)
+        parts = (
+            np.log(weight) + Integrand(replace(posterior, draws=draws), *own).as_if_normal()
+            for weight, draws in as_normal_mixture(self.blocks, posterior.draws)
+        )
+        return reduce(np.logaddexp, parts)
+
+    def as_if_normal(self) -> Array:
         size = len(self.drawn)
         if not self.columns:
             return self.log_joint(self.drawn[:0])
@@ -218,7 +242,14 @@ class Integrand:
     def replicated(self, chunk: Chunk) -> Array:
         """New values of one response, which all the rows have, with new effects of their own."""
         rng, spec = np.random.default_rng([chunk.seed, chunk.first_row, 1]), self.posterior.spec
-        etas = self.etas(np.asarray(rng.standard_normal(self.drawn.shape)))
+        z, columns = np.asarray(rng.standard_normal(self.drawn.shape)), self.columns
+        for block in self.blocks:
+            scales = block.distribution.scales(z.shape[1:], self.posterior.draws, rng)[self.units]
+            columns = [
+                replace(c, loading=c.loading * scales) if block in c.term.components else c
+                for c in columns
+            ]
+        etas = self.etas(z, columns)
         return chunk.response(
             [etas[spec.predictors.index(p)] for p in chunk.posterior.model.predictors]
         )

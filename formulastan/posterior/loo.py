@@ -17,7 +17,7 @@ from formulastan.posterior.draws import Posterior
 from formulastan.posterior.integration import Integrand
 from formulastan.posterior.labelled import row_coordinate, variable_name
 from formulastan.posterior.prediction import Chunk
-from formulastan.posterior.psis import leave_one_out, smoothed_weights
+from formulastan.posterior.psis import leave_one_out, shape_error, smoothed_weights
 from formulastan.posterior.units import MOST_EFFECTS, Units, labels_by, plain_levels
 from formulastan.spec.model_spec import ModelSpec
 
@@ -35,29 +35,30 @@ def relative_ess(posterior: Posterior) -> float:
     return float(np.clip(np.mean(plain_ess(halves(draws))) / posterior.count, 0.1, None))
 
 
-def check_independent_rows(spec: ModelSpec) -> None:
-    if not spec.has_independent_rows:
+def check_whole_units(spec: ModelSpec, codes: Array) -> None:
+    if not spec.keeps_units_whole(codes):
         raise OptionError(
             "With residuals in series, the rows depend on each other and cannot be left "
-            "out one by one. Fit the earlier times, and pass the later ones to prediction_error()."
+            "out one by one. Leave out whole series, with by= in loo() or kfold(). Or fit the "
+            "earlier times, and pass the later ones to prediction_error()."
         )
 
 
-def check_can_leave_out(posterior: Posterior) -> None:
-    check_independent_rows(posterior.spec)
+def check_can_leave_out(posterior: Posterior, codes: Array) -> None:
+    check_whole_units(posterior.spec, codes)
     if posterior.count < FEWEST_DRAWS:
         raise OptionError(f"Leave-one-out needs at least {FEWEST_DRAWS} draws. Refit with more.")
 
 
 def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> Any:
     """Of whole rows, or where the posterior is about one response, of that given the others."""
-    check_can_leave_out(posterior)
     spec, noun = posterior.spec, "row" if by is None else "group"
     codes, names = np.arange(len(spec.table)), spec.table.frame.index
     if by is not None:
         codes, names = pd.factorize(labels_by(posterior, by), sort=True)
         if len(names) < 2:
             raise OptionError("by puts all the rows in one group, which leaves none to fit.")
+    check_can_leave_out(posterior, codes)
     units, efficiency = Units.of(spec, codes), relative_ess(posterior)
     units.check_size()
     scored, given = np.unique(codes[posterior.numbers]), rest_of(posterior, slice(None))
@@ -71,7 +72,9 @@ def loo(posterior: Posterior, by: Any = None, refit: Refitter | None = None) -> 
         for rows, likelihood in given_their_groups(posterior, levels.index[:, 0], k > good_k):
             again = leave_one_out(likelihood, efficiency)[:2]
             found[:2, rows] = np.where(again[1] < k[rows], again, found[:2, rows])
-    doubtful, are_refits_sound = np.flatnonzero(k > good_k), True
+    # k is itself an estimate, so a refit is also made where it may only seem good.
+    margin = shape_error(good_k, posterior.count, efficiency) if refit else 0
+    doubtful, are_refits_sound = np.flatnonzero(k > good_k - margin), True
     if refit and len(doubtful):
         elpd[doubtful], are_refits_sound = refit(units, doubtful)
         k[doubtful], doubtful = 0, doubtful[:0]
@@ -163,7 +166,7 @@ def loo_pit(posterior: Posterior, seed: int) -> Array:
 
     One that is discrete or censored covers a range of places, and gets a random one of them.
     """
-    check_can_leave_out(posterior)
+    check_can_leave_out(posterior, np.arange(len(posterior.spec.table)))
     efficiency = relative_ess(posterior)
 
     def places(integrand: Integrand, chunk: Chunk) -> Array:

@@ -100,9 +100,13 @@ class Chunk:
         if quantity.kind == "response":
             trials = self.rows.values.get("trials") if quantity.is_per_trial else None
             return self.response() / (1 if trials is None else np.maximum(trials, 1)[:, None])
-        return self.averaged(
-            quantity, random_terms(self.posterior.model, self.rows, with_unseen=False), self.etas
-        )
+        terms = random_terms(self.posterior.model, self.rows, with_unseen=False)
+        if not quantity.has_average_over(terms):
+            raise OptionError(
+                f"Averaged over Student-t effects, {quantity} can be infinite. Pass groups=False "
+                "for a typical group or groups=True for the fitted ones, or use the link's scale."
+            )
+        return self.averaged(quantity, terms, self.etas)
 
     def expected(self, quantity: Quantity, drawn: Array | None = None) -> Array:
         """Without the noise of new observations and unseen groups, so that alike rows are alike."""
@@ -136,6 +140,8 @@ class Chunk:
 
         if not terms or quantity.is_linear:
             return value_at(etas)
+        if not quantity.has_average_over(terms):
+            return np.full_like(value_at(etas), np.nan)
         return averaged_mean(self.posterior, self.rows, terms, etas, value_at, self.seed)
 
     def response(self, etas: list[Array] | None = None) -> Array:

@@ -29,6 +29,11 @@ def tail_length(draws: int, relative_ess: float) -> int:
     return int(3 * (draws / relative_ess) ** 0.5) if draws * relative_ess > 225 else draws // 5
 
 
+def shape_error(k: float, draws: int, relative_ess: float) -> float:
+    """The standard error of a Pareto shape near k (Smith 1985)."""
+    return float((1 + k) / tail_length(draws, relative_ess) ** 0.5)
+
+
 def smoothed_tail(tail: Array, cutoff: Array) -> tuple[Array, Array]:
     """From each row's largest ratios, rising to 1, and the next below: new ones, and Pareto k."""
     length = tail.shape[1]

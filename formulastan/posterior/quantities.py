@@ -1,5 +1,6 @@
 """What is predicted for a row: a new observation, E[y] or a parameter, and on which scale."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from formulastan.families.likelihood import Likelihood
 from formulastan.posterior.summary import is_decided_by_few, predicted
 from formulastan.priors.distributions import REAL, UNIT
 from formulastan.spec.response_model import ResponseModel
+from formulastan.terms.groups.term import GroupTerm
 from formulastan.terms.predictor import Predictor
 
 KINDS = ("response", "mean", "link")
@@ -94,6 +96,10 @@ class Quantity:
         """Whether no few draws can decide its mean."""
         is_bounded = self.is_probability or (self.model.has_bounded_mean and not self.parameter)
         return self.is_linear or is_bounded
+
+    def has_average_over(self, terms: Sequence[GroupTerm]) -> bool:
+        """Through a curve with no bound, such as exp, heavy tails leave it no mean."""
+        return self.has_stable_mean or all(term.block.distribution.is_normal for term in terms)
 
     def at(self, likelihood: Likelihood, etas: list[Array]) -> Array:
         """Its value given the predictors. That of a new observation is its expectation."""

@@ -73,7 +73,7 @@ class Units:
         slots: dict[Term, Array] = {}
         entangled = {owner for term in spec.terms for owner in term.entangled}
         by_owner: dict[Component, dict[Term, LatentLevels]] = {}
-        for term, levels in latent_levels(spec).items() if spec.has_independent_rows else ():
+        for term, levels in latent_levels(spec).items() if spec.keeps_units_whole(codes) else ():
             if levels.owner not in entangled and (only is None or levels.owner in only):
                 by_owner.setdefault(levels.owner, {})[term] = levels
         for terms in by_owner.values():
@@ -84,7 +84,8 @@ class Units:
                 .agg(["min", "max"])
             )
             unit = ends["min"][(ends["min"] == ends["max"]) & (ends.index >= 0)]
-            unit = unit if levels.are_independent else unit.drop_duplicates()
+            if not (levels.are_independent and levels.are_normal):  # then one, given the others
+                unit = unit.drop_duplicates()
             begins = np.full(len(levels.labels) + 1, -1)
             begins[unit.index] = sizes[unit] + levels.width * unit.groupby(unit).cumcount()
             sizes += levels.width * np.bincount(unit, minlength=len(sizes))

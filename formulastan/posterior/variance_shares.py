@@ -18,6 +18,11 @@ def icc(posterior: Posterior, prob: float) -> pd.DataFrame:
     terms = [term for predictor in model.locations for term in predictor.group_terms]
     if not terms:
         raise OptionError("icc() needs a group term, such as (1 | g), in a linear main formula.")
+    if not all(term.block.distribution.is_normal for term in terms):
+        raise OptionError(
+            "Student-t effects need not have a variance, so icc() is not defined. "
+            "Compare the groups' sds in summary()."
+        )
     weights = model.values.get("weights", np.ones(len(model.table)))
     shares, residual = weights / weights.sum(), residual_variance(posterior)
     variances: dict[str, Array] = {}

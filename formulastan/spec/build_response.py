@@ -36,7 +36,7 @@ from formulastan.spec.options import Options
 from formulastan.spec.response_model import ResponseModel
 from formulastan.terms.base import Context, Role, Surroundings, Target
 from formulastan.terms.predictor import Predictor, build_predictor, calls_of
-from formulastan.terms.specific import split_specific
+from formulastan.terms.specific import check_no_specific, split_specific
 
 CLASSES = {"Intercept", "b", "sd", "cor", "threshold"}
 
@@ -147,6 +147,7 @@ class ResponseBuilder:
         if target == "mu":
             anchored = replace(context, anchor=location_anchor(self.family, seen, offset))
             return location_predictors(self.formulas, expansion, self.family, anchored)
+        check_no_specific(expansion)
         label = context.label(target)
         context.priors.refuse(label, f"It has a formula: use '{label}_Intercept' or '{label}_b'.")
         if parameter is None:
@@ -239,6 +240,7 @@ def location_predictors(
             f"The {family.name} family has thresholds in place of an intercept. Drop the 0 or -1."
         )
     expansion, specific = split_specific(expansion, family, context)
+    check_no_specific(expansion)
     categories: list[str | None] = [*family.predicted_categories] or [None]
     return [
         build_predictor(

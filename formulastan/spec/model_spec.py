@@ -60,6 +60,14 @@ class ModelSpec:
     def has_independent_rows(self) -> bool:
         return all(each.has_independent_rows for each in self.observed_together)
 
+    def keeps_units_whole(self, codes: Array) -> bool:
+        """Whether fitted rows that depend on each other always have the same code."""
+        for model in (m for m in self.responses if not m.observations.has_independent_rows):
+            units = model.observations.units(model.rows)
+            if len(np.unique(np.c_[units, codes[model.numbers]], axis=0)) > len(np.unique(units)):
+                return False
+        return True
+
     @cached_property
     def predictors(self) -> list[Predictor]:
         return [predictor for model in self.responses for predictor in model.predictors]

@@ -14,12 +14,17 @@ from formulastan.terms.base import Component
 class JointView(RowSet):
     spec: ModelSpec
     rows: JointRows
+    fitted_rows: JointRows
 
     @property
     def views(self) -> list[RowView]:
         return [
             RowView(
-                self.stan.scoped(name), self.spec.response_named(name), rows, is_new=self.is_new
+                self.stan.scoped(name),
+                self.spec.response_named(name),
+                rows,
+                self.fitted_rows.own[name],
+                is_new=self.is_new,
             )
             for name, rows in self.rows.own.items()
         ]

@@ -17,7 +17,7 @@ vector void while
 # Loop counters and the program's own names, which a column must not take first.
 OWN_NAMES = """
 i j k n start end total N K X b mu sigma shape nu phi zi hu zoi coi alpha beta kappa ndt quantile
-threshold Intercept log_lik N_new bounded increasing slice raw free
+threshold Intercept log_lik N_new bounded increasing slice first_slice last_slice raw free
 mode posterior_cholesky P M shift origin stan Eigen std
 """
 # The endings of Stan's and our own functions, and names that C++ may define as macros.
@@ -42,6 +42,7 @@ class Names:
         self.given: dict[Hashable, str] = {}
         self.taken: set[str] = set()
         self.counts: Counter[str] = Counter()
+        self.asked_for: list[str] = []  # in order, with repeats
 
     def get(self, role: str, owner: Hashable = None, stem: str = "", alone: bool = False) -> str:
         """`role_stem`, or with `alone` just the user's `stem` where that is legal and free."""
@@ -52,12 +53,14 @@ class Names:
             self.given[key] = self.unique(
                 neutral if self.is_neutral else self.wish(role, stem, alone)
             )
+        self.asked_for.append(self.given[key])
         return self.given[key]
 
     def suffixed(self, name: str, suffix: str) -> str:
         key = (suffix, name)
         if key not in self.given:
             self.given[key] = self.unique(f"{name}_{suffix}")
+        self.asked_for.append(self.given[key])
         return self.given[key]
 
     def wish(self, role: str, stem: str, alone: bool) -> str:

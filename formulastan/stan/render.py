@@ -34,9 +34,9 @@ class Program:
             return None
         sizes = []
         for name, value in self.start(np.random.default_rng(0)).items():
-            kind, size = self.writer.types[name], np.size(value)
-            is_correlation = kind.startswith("cholesky_factor_corr")
-            sizes.append(math.comb(len(value), 2) if is_correlation else size - ("simplex" in kind))
+            kind, size = self.writer.types[name].element, np.size(value)
+            is_correlation = kind == "cholesky_factor_corr"
+            sizes.append(math.comb(len(value), 2) if is_correlation else size - (kind == "simplex"))
         return np.repeat(list(self.writer.variances.values()), sizes)
 
     def in_names_of(self, other: "Program", message: str) -> str:
@@ -49,7 +49,7 @@ class Program:
 def render(plan: Plan, new_rows: JointRows | None = None, is_neutral: bool = False) -> Program:
     """Without `new_rows`, the generated quantities predict nothing."""
     stan = Writer(is_neutral)
-    rows = JointView(stan, plan.spec, plan.rows)
+    rows = JointView(stan, plan.spec, plan.rows, plan.rows)
     new = replace(rows, rows=new_rows or plan.rows.take(slice(0)), is_new=True)
     for parameter in plan.spec.parameters:  # these get the first choice of names
         stan.reported(parameter)

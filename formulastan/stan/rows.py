@@ -81,6 +81,7 @@ class RowSet:
 class RowView(RowSet):
     model: ResponseModel
     rows: Rows
+    fitted_rows: Rows
 
     @property
     def row_count(self) -> int:
@@ -91,7 +92,7 @@ class RowView(RowSet):
         return "y" in self.rows.values
 
     def fitted(self) -> "RowView":
-        return replace(self, rows=self.model.rows, is_new=False) if self.is_new else self
+        return replace(self, rows=self.fitted_rows, is_new=False) if self.is_new else self
 
     def sliced(self) -> "RowView":
         return replace(self, is_slice=True)

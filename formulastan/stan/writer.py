@@ -5,7 +5,6 @@ declaration and the value are recorded together, so nothing is unused and the tw
 """
 
 import copy
-import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from formulastan.parameters import Parameter, PriorGroup, Size
 from formulastan.priors.prior import number_text
 from formulastan.stan.layout import comment_text
 from formulastan.stan.names import Names
+from formulastan.stan.types import StanType
 from formulastan.symbolic import Code
 from formulastan.template_files import function_file
 from formulastan.terms.penalized import Penalized
@@ -37,7 +37,8 @@ class Writer:
         self.values: dict[str, Any] = {}
         self.starts: dict[str, Start] = {}
         self.variances: dict[str, float] = {}  # expected, on the unconstrained scale
-        self.types: dict[str, str] = {}
+        self.types: dict[str, StanType] = {}
+        self.sizes: set[str] = set()
         self.sections: dict[str, list[str]] = {section: [] for section in SECTIONS}
         self.derivations: list[str] = []
         self.definitions: dict[str, None] = {}
@@ -67,8 +68,9 @@ class Writer:
 
     def sampled(self, parameter: Parameter) -> str:
         """The variable that the sampler moves, of which the reported one may be a shift."""
-        name = self.reported(parameter)
-        return self.suffixed(name, "centered") if parameter.centering else name
+        if not parameter.centering:
+            return self.reported(parameter)
+        return self.suffixed(self.aside(self.reported, parameter), "centered")
 
     def note(self, text: object) -> str:
         return "" if self.names.is_neutral or not text else f"  // {comment_text(text)}"
@@ -82,11 +84,12 @@ class Writer:
 
     def several(self, kind: str, values: dict[str, Any], note: str, section: str) -> str:
         for name in values.keys() & self.values.keys():
-            if self.types[name] != kind or not is_same(self.values[name], values[name]):
+            if self.types[name].declared != kind or not is_same(self.values[name], values[name]):
                 raise ValueError(f"The templates declare {name} twice, in different ways.")
         if values.keys() - self.values.keys():
             self.values |= values
-            self.types |= dict.fromkeys(values, kind)
+            self.types |= dict.fromkeys(values, StanType.of(kind))
+            self.sizes.update(values if section == SECTIONS[0] else ())
             self.sections[section].append(f"{kind} {', '.join(values)};{self.note(note)}")
         return ", ".join(values)
 
@@ -126,7 +129,7 @@ class Writer:
         return name
 
     def local(self, kind: str, name: str) -> str:
-        self.types[name] = kind
+        self.types[name] = StanType.of(kind)
         return f"{kind} {name}"
 
     def parameter(self, kind: str, name: str, start: Start, note: str, variance: float = 1) -> str:
@@ -146,26 +149,22 @@ class Writer:
         self.define(code.definitions)
         return code.text
 
-    def arguments_of(self, body: str) -> list[str]:
-        """The program's variables that these statements use."""
-        words = dict.fromkeys(re.findall(r"\b\w+\b(?!\()", body))
-        return [word for word in words if word in self.types]
+    def with_variables(self, write: Callable[..., str], *arguments: Any) -> tuple[str, list[str]]:
+        """Some statements, and the variables that were asked for in writing them, but for sizes."""
+        first = len(self.names.asked_for)
+        text = write(*arguments)
+        asked = dict.fromkeys(self.names.asked_for[first:])
+        return text, [name for name in asked if name in self.types and name not in self.sizes]
+
+    def aside(self, write: Callable[..., str], *arguments: Any) -> str:
+        """Text that is not for the statements being written, which so do not need its variables."""
+        first = len(self.names.asked_for)
+        text = write(*arguments)
+        del self.names.asked_for[first:]
+        return text
 
     def signature(self, names: Iterable[str]) -> str:
-        """These variables as a function's arguments, which have no sizes or bounds."""
-
-        def bare(kind: str) -> str:
-            kind = re.sub(r"<[^>]*>", "", kind)
-            dimensions = re.match(r"array\[(.*?)\] ", kind)
-            element = re.sub(r"\[.*", "", kind[dimensions.end() :] if dimensions else kind)
-            element = {
-                "ordered": "vector",
-                "simplex": "vector",
-                "cholesky_factor_corr": "matrix",
-            }.get(element, element)
-            return f"array[{',' * dimensions[1].count(',')}] {element}" if dimensions else element
-
-        return ", ".join(f"{bare(self.types[name])} {name}" for name in names)
+        return ", ".join(f"{self.types[name].as_argument} {name}" for name in names)
 
     # Parameters
 

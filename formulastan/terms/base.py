@@ -18,6 +18,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.book import PriorBook
 from formulastan.priors.scales import Anchor, ColumnScales, column_scales
+from formulastan.spherical import log_spherical
 
 # What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
 Groups = bool | str | Mapping[str, bool | str]
@@ -141,8 +142,8 @@ class Component:
         return []
 
 
-class NormalEffects(Component):
-    """Its effects are a linear map of standard normals, given its other parameters."""
+class ScaledEffects(Component):
+    """Its effects are a linear map of noise, which is standard normal unless it says otherwise."""
 
     @property
     def effects(self) -> Parameter:
@@ -159,15 +160,23 @@ class NormalEffects(Component):
         """The log determinant of the map."""
         raise NotImplementedError
 
+    def noise(self, shape: tuple[int, ...], draws: Draws, rng: np.random.Generator) -> Array:
+        return rng.standard_normal(shape)
+
+    def log_noise_density(self, noise: Array, draws: Draws) -> Array:
+        """In each draw."""
+        flat = noise.reshape(-1, noise.shape[-1])
+        return log_spherical((flat**2).sum(axis=0), len(flat), None)
+
     def draw_effects(self, draws: Draws, rng: np.random.Generator) -> Draws:
         count = next(iter(draws.values())).shape[-1]
-        noise = rng.standard_normal((*self.effects.shape, count))
+        noise = self.noise((*self.effects.shape, count), draws, rng)
         return {self.effects: self.effects_from(noise, draws)}
 
 
 @dataclass(frozen=True)
 class LatentLevels:
-    """Which rows share a term's normal effects."""
+    """Which rows share a term's effects."""
 
     owner: Component  # of the effects
     name: str
@@ -175,6 +184,7 @@ class LatentLevels:
     index: Array  # each row's level, with a column for each of its memberships
     width: int  # of each level's effects
     are_independent: bool = True
+    are_normal: bool = True
 
 
 @dataclass(frozen=True)

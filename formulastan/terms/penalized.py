@@ -19,7 +19,7 @@ from formulastan.notation import Notation
 from formulastan.parameters import Dimension, Draws, Parameter, Size
 from formulastan.priors.prior import Prior
 from formulastan.symbolic import Value
-from formulastan.terms.base import Context, Linearised, NormalEffects, Term
+from formulastan.terms.base import Context, Linearised, ScaledEffects, Term
 
 # Gives a parameter's value, or constants with their name and note, as an array or as Stan code.
 ValueOf = Callable[[Parameter], Value]
@@ -27,7 +27,7 @@ Constants = Callable[[str, Array, str], Value]
 REFINEMENTS = "refinements"  # among what is learned: how often each curve's basis was doubled
 
 
-class Penalized(Term, NormalEffects):
+class Penalized(Term, ScaledEffects):
     """coefficients ~ normal(0, scales), and the term adds columns @ coefficients."""
 
     coefficients: Parameter

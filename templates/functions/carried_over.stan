@@ -1,5 +1,5 @@
 // The share of a residual that is left after `lag` steps. A lag of 0 means no earlier row.
-vector carried_over(real ar, data vector lag) {
+vector carried_over(real ar, vector lag) {
   vector[rows(lag)] share;
   for (n in 1:rows(lag)) {
     if (lag[n] == 0) {

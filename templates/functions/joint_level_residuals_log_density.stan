@@ -1,5 +1,5 @@
-// In units of sigma, each level's residuals are jointly normal, with covariance I + R L L' R'.
-real joint_level_residuals_log_density(vector residual, matrix L, array[,] matrix weight, vector count) {
+// Each level's residuals are jointly normal, with the covariance sigma^2 (I + R L L' R').
+real joint_level_residuals_log_density(vector residual, matrix L, real sigma, array[,] matrix weight, vector count) {
   int K = rows(L);
   int J = rows(count);
   vector[K * K] entries = to_vector(tcrossprod(L));
@@ -13,7 +13,7 @@ real joint_level_residuals_log_density(vector residual, matrix L, array[,] matri
   array[K] vector[J] z = solve_by_group(C, to_matrix(residual, J, K));
   real total = 0;
   for (a in 1:K) {
-    total -= dot_product(count, log(C[a, a])) + dot_self(z[a]) / 2;
+    total -= dot_product(count, log(C[a, a])) + dot_self(z[a]) / (2 * square(sigma));
   }
   return total;
 }

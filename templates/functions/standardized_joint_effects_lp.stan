@@ -1,5 +1,5 @@
-// Each level's effects u = L w with w ~ std_normal(), as a function of z. Adds their prior
-// and the Jacobian. If the data add exactly this information and score, z is standard normal.
+// The w of each level's effects u = L w, as a function of z. Adds the Jacobian.
+// If the data add exactly this information and score, z is standard normal.
 matrix standardized_joint_effects_lp(matrix z, matrix L, matrix information, vector score) {
   int J = rows(z);
   int K = cols(z);
@@ -21,6 +21,5 @@ matrix standardized_joint_effects_lp(matrix z, matrix L, matrix information, vec
     w[:, a] = rest ./ C[a, a];
     target += -sum(log(C[a, a]));
   }
-  target += -dot_self(to_vector(w)) / 2;
-  return w * L';
+  return w;
 }

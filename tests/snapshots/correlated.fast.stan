@@ -18,8 +18,8 @@ functions {
     return sum(log(cosh(scale .* softplus)) + x - softplus);
   }
 
-  // In units of sigma, each level's two residuals are normal, with covariance I + R L L' R'.
-  real paired_level_residuals_log_density(vector first, vector second, matrix L,
+  // Each level's two residuals are normal, with the covariance sigma^2 (I + R L L' R').
+  real paired_level_residuals_log_density(vector first, vector second, matrix L, real sigma,
       array[,] matrix weight, vector count) {
     real covariance = L[1, 1] * L[2, 1];
     vector[4] entries =
@@ -29,9 +29,10 @@ functions {
     vector[rows(count)] slope = shared ./ variance;
     vector[rows(count)] conditional_variance = 1 + weight[2, 2] * entries - slope .* shared;
     vector[rows(count)] conditional_residual = second - slope .* first;
+    real squares = dot_product(first, first ./ variance)
+        + dot_product(conditional_residual, conditional_residual ./ conditional_variance);
     return -(dot_product(count, log(variance .* conditional_variance))
-        + dot_product(first, first ./ variance)
-        + dot_product(conditional_residual, conditional_residual ./ conditional_variance)) / 2;
+        + squares / square(sigma)) / 2;
   }
 
   // The normal log density of `count` residuals with this sum of squares, up to a constant.
@@ -110,7 +111,6 @@ model {
   real squares = dot_self(y_within - X_within * shift);
   vector[2 * M] between = y_between - X_between * shift;
   target += normal_from_squares(squares, N_observed, sigma);
-  target += paired_level_residuals_log_density(head(between, M) / sigma,
-      tail(between, M) / sigma, diag_pre_multiply(sd_g_centered, L_g_centered) / sigma,
-      weights, counts);
+  target += paired_level_residuals_log_density(head(between, M), tail(between, M),
+      diag_pre_multiply(sd_g_centered, L_g_centered) / sigma, sigma, weights, counts);
 }

@@ -58,8 +58,8 @@ functions {
     return x;
   }
 
-  // Each level's effects u = L w with w ~ std_normal(), as a function of z. Adds their prior
-  // and the Jacobian. If the data add exactly this information and score, z is standard normal.
+  // The w of each level's effects u = L w, as a function of z. Adds the Jacobian.
+  // If the data add exactly this information and score, z is standard normal.
   matrix standardized_joint_effects_lp(matrix z, matrix L, matrix information, vector score) {
     int J = rows(z);
     int K = cols(z);
@@ -81,8 +81,7 @@ functions {
       w[:, a] = rest ./ C[a, a];
       target += -sum(log(C[a, a]));
     }
-    target += -dot_self(to_vector(w)) / 2;
-    return w * L';
+    return w;
   }
 }
 data {
@@ -150,9 +149,10 @@ model {
   sd_g_centered ~ student_t(sd_g_centered_df, sd_g_centered_location, sd_g_centered_scale);
   L_g_centered ~ lkj_corr_cholesky(L_g_centered_eta);  // lkj(2)
   vector[3 * J_g] conditional_score_g = score_g - score_slope_g * raw;
-  matrix[J_g, 3] u_g = standardized_joint_effects_lp(z_g,
-      diag_pre_multiply(sd_g_centered, L_g_centered), information_g, conditional_score_g)
-      * uncenter_g';
+  matrix[J_g, 3] w_g = standardized_joint_effects_lp(z_g,
+      diag_pre_multiply(sd_g_centered, L_g_centered), information_g, conditional_score_g);
+  to_vector(w_g) ~ std_normal();
+  matrix[J_g, 3] u_g = w_g * diag_pre_multiply(sd_g_centered, L_g_centered)' * uncenter_g';
 
   vector[N] others = Intercept_centered + u_g[g, 1];
   others += x .* u_g[g, 2];

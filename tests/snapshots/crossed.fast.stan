@@ -20,20 +20,20 @@ functions {
     return sum(log(cosh(scale .* softplus)) + x - softplus);
   }
 
-  // Effects u ~ normal(0, sd), as a function of z. Adds their prior and the Jacobian.
+  // Effects in units of their sd, as a function of z. Adds the Jacobian.
   // If the data add exactly this information and score, z is standard normal whatever sd is.
   vector standardized_effects_lp(vector z, real sd, vector information, vector score) {
     vector[rows(z)] scale = inv_sqrt(1 + square(sd) * information);
-    vector[rows(z)] w = scale .* (z + sd * scale .* score);
-    target += sum(log(scale)) - dot_self(w) / 2;
-    return sd * w;
+    target += sum(log(scale));
+    return scale .* (z + sd * scale .* score);
   }
 
-  // In units of sigma, each level's residual is normal with variance 1 + weight * sd^2.
-  real level_residuals_log_density(vector residual, real sd, vector weight, vector count) {
-    vector[rows(weight)] variance = 1 + weight * square(sd);
+  // Each level's residual is normal, with the variance sigma^2 (1 + weight * relative_sd^2).
+  real level_residuals_log_density(vector residual, real relative_sd, real sigma,
+      vector weight, vector count) {
+    vector[rows(weight)] variance = fma(weight, square(relative_sd), 1);
     real squares = dot_product(residual, residual ./ variance);
-    return -(dot_product(count, log(variance)) + squares) / 2;
+    return -(dot_product(count, log(variance)) + squares / square(sigma)) / 2;
   }
 
   // The normal log density of `count` residuals with this sum of squares, up to a constant.
@@ -128,8 +128,10 @@ model {
   sd_h ~ student_t(sd_h_df, sd_h_location, sd_h_scale);  // student_t(3, 0, 1.938)
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.938)
   vector[J_h] conditional_score_h = score_h - score_slope_h * raw;
-  vector[J_h] u_h =
+  vector[J_h] w_h =
       rotation_h * standardized_effects_lp(z_h, sd_h, information_h, conditional_score_h);
+  w_h ~ std_normal();
+  vector[J_h] u_h = sd_h * w_h;
 
   vector[K_all] shift = append_row(Intercept_centered, b) - origin;
   real squares = dot_self(y_within - X_within * shift);
@@ -144,5 +146,5 @@ model {
         others)) - dot_self(along);
   squares -= 2 * dot_product(others, y_other - X_other * shift);
   target += normal_from_squares(squares, N_observed, sigma);
-  target += level_residuals_log_density(between / sigma, sd_g / sigma, weights, counts);
+  target += level_residuals_log_density(between, sd_g / sigma, sigma, weights, counts);
 }

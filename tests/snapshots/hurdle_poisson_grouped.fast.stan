@@ -25,13 +25,12 @@ functions {
     return sum(log(cosh(scale .* softplus)) + x - softplus);
   }
 
-  // Effects u ~ normal(0, sd), as a function of z. Adds their prior and the Jacobian.
+  // Effects in units of their sd, as a function of z. Adds the Jacobian.
   // If the data add exactly this information and score, z is standard normal whatever sd is.
   vector standardized_effects_lp(vector z, real sd, vector information, vector score) {
     vector[rows(z)] scale = inv_sqrt(1 + square(sd) * information);
-    vector[rows(z)] w = scale .* (z + sd * scale .* score);
-    target += sum(log(scale)) - dot_self(w) / 2;
-    return sd * w;
+    target += sum(log(scale));
+    return scale .* (z + sd * scale .* score);
   }
 
   real hurdle_poisson_lpmf(int y, real mu, real hu) {
@@ -110,7 +109,9 @@ model {
   target += stabilized_log_slope(sd_g_raw, sd_g_raw_scale, sd_g_raw_center);
   sd_g ~ student_t(sd_g_df, sd_g_location, sd_g_scale);  // student_t(3, 0, 2.5)
   vector[J_g] conditional_score_g = score_g - score_slope_g * raw;
-  vector[J_g] u_g = standardized_effects_lp(z_g, sd_g, information_g, conditional_score_g);
+  vector[J_g] w_g = standardized_effects_lp(z_g, sd_g, information_g, conditional_score_g);
+  w_g ~ std_normal();
+  vector[J_g] u_g = sd_g * w_g;
 
   vector[N] log_mu = Intercept_centered + X_centered * b;
   log_mu += u_g[g];

@@ -25,13 +25,12 @@ functions {
     return sum(log(cosh(scale .* softplus)) + x - softplus);
   }
 
-  // Effects u ~ normal(0, sd), as a function of z. Adds their prior and the Jacobian.
+  // Effects in units of their sd, as a function of z. Adds the Jacobian.
   // If the data add exactly this information and score, z is standard normal whatever sd is.
   vector standardized_effects_lp(vector z, real sd, vector information, vector score) {
     vector[rows(z)] scale = inv_sqrt(1 + square(sd) * information);
-    vector[rows(z)] w = scale .* (z + sd * scale .* score);
-    target += sum(log(scale)) - dot_self(w) / 2;
-    return sd * w;
+    target += sum(log(scale));
+    return scale .* (z + sd * scale .* score);
   }
 }
 data {
@@ -102,8 +101,10 @@ model {
   sd_g_top ~ student_t(sd_g_top_df, sd_g_top_location, sd_g_top_scale);
   sigma ~ student_t(sigma_df, sigma_location, sigma_scale);  // student_t(3, 0, 1.36)
   vector[J_g] conditional_score_g_top = score_g_top - score_slope_g_top * raw;
-  vector[J_g] u_g_top =
+  vector[J_g] w_g_top =
       standardized_effects_lp(z_g_top, sd_g_top, information_g_top, conditional_score_g_top);
+  w_g_top ~ std_normal();
+  vector[J_g] u_g_top = sd_g_top * w_g_top;
 
   vector[N] top = Intercept_top_centered + X_top_centered * b_top;
   top += u_g_top[g];

@@ -81,8 +81,8 @@ functions {
     return x;
   }
 
-  // Each level's effects u = L w with w ~ std_normal(), as a function of z. Adds their prior
-  // and the Jacobian. If the data add exactly this information and score, z is standard normal.
+  // The w of each level's effects u = L w, as a function of z. Adds the Jacobian.
+  // If the data add exactly this information and score, z is standard normal.
   matrix standardized_joint_effects_lp(matrix z, matrix L, matrix information, vector score) {
     int J = rows(z);
     int K = cols(z);
@@ -104,8 +104,7 @@ functions {
       w[:, a] = rest ./ C[a, a];
       target += -sum(log(C[a, a]));
     }
-    target += -dot_self(to_vector(w)) / 2;
-    return w * L';
+    return w;
   }
 
   // The Cholesky factor of the correlations L * L', with the absent responses made independent.
@@ -231,8 +230,10 @@ model {
   L_h ~ lkj_corr_cholesky(L_h_eta);  // lkj(2)
   L_rescor ~ lkj_corr_cholesky(L_rescor_eta);  // lkj(2)
   vector[2 * J_h] conditional_score_h = score_h - score_slope_h * raw;
-  matrix[J_h, 2] u_h = standardized_joint_effects_lp(z_h, diag_pre_multiply(sd_h, L_h),
+  matrix[J_h, 2] w_h = standardized_joint_effects_lp(z_h, diag_pre_multiply(sd_h, L_h),
       information_h, conditional_score_h);
+  to_vector(w_h) ~ std_normal();
+  matrix[J_h, 2] u_h = w_h * diag_pre_multiply(sd_h, L_h)';
 
   // In units of sigma, and zero where a row lacks the response.
   matrix[N_reduced, 2] residual;

@@ -50,6 +50,13 @@ def test_fast_equals_textbook(name):
     assert discrepancy(plan.spec, plan) < 1e-5
 
 
+@pytest.mark.parametrize("name", ["autoregression", "two series", "opaque counts", "weibull cens"])
+def test_threads_share_whole_units(name):
+    plan = catalogue.threaded(name)
+    assert plan.threads == 2
+    assert discrepancy(plan.spec, plan) < 1e-5
+
+
 def test_each_case_gets_the_forms_on_record():
     """Otherwise the test above would pass with every form declined."""
     lines = [

@@ -9,11 +9,10 @@ import formulastan as fs
 from formulastan.engines.progress import Progress
 from formulastan.engines.toolchain import find_toolchain
 from formulastan.stan.forms.choose import fast_plan
-from formulastan.stan.forms.threads import Threaded
-from formulastan.stan.plan import Plan, RowLikelihood
+from formulastan.stan.plan import Plan
 from formulastan.stan.render import render
 from tests import catalogue
-from tests.catalogue import DATA
+from tests.catalogue import DATA, threaded
 from tests.helpers import assert_as_on_record
 
 SNAPSHOTS = [
@@ -61,18 +60,12 @@ def test_programs_are_clean_and_hold_nothing_unused(name, tmp_path):
 
 @pytest.mark.parametrize("name", catalogue.ALL)
 def test_threaded_programs_are_clean(name, tmp_path):
-    plan = catalogue.plan(name)
-    for model in plan.spec.responses:
-        piece = plan.pieces.get(plan.likelihood_key(model.observations))
-        if isinstance(piece, RowLikelihood) and model.observations.is_independent:
-            plan = plan.using(
-                "Threads.",
-                {plan.likelihood_key(model.observations): Threaded(model.observations, piece, 10)},
-            )
-    code = render(plan, is_neutral=True).code
+    code = render(threaded(name), is_neutral=True).code
     if "reduce_sum_static" not in code:
-        pytest.skip("it has no sum over independent rows")
+        pytest.skip("it has no sum over rows to share")
     assert_clean_under_stanc(code, tmp_path)
+    for arguments, body in re.findall(r"(?s)last_slice,(.*?)\) {(.*?)return total", code):
+        assert set(re.findall(r"(\w+)(?:,|$)", arguments)) <= set(re.findall(r"\w+", body))
 
 
 def test_the_users_text_stays_in_comments(tmp_path):

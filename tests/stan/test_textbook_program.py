@@ -73,7 +73,14 @@ def log_prior(posterior, stan, variables):
                 .logpdf(x)
                 .sum(0)
             )
-        if any(not parameter.priors for parameter in component.parameters):
+        if component in posterior.spec.blocks and not component.distribution.is_normal:
+            z = variables[stan.name("z", component)].reshape(-1, component.width, posterior.count)
+            laws = (
+                stats.multivariate_t(np.zeros(component.width), df=df)
+                for df in draws[component.distribution.df][0]
+            )
+            total += np.array([law.logpdf(z[..., s]).sum() for s, law in enumerate(laws)])
+        elif any(not parameter.priors for parameter in component.parameters):
             z = variables[stan.name("z", component)]
             total -= (z**2).reshape(-1, posterior.count).sum(axis=0) / 2
     return total

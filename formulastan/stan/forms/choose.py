@@ -1,7 +1,7 @@
 """The one place that chooses among the fast forms, and records why it passes over the others."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from formulastan.approximation.base import Declined
@@ -11,6 +11,7 @@ from formulastan.approximation.starts import further_starts
 from formulastan.observations.base import Observations
 from formulastan.observations.rows import JointRows
 from formulastan.spec.model_spec import ModelSpec
+from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.forms.basis import standardize_bases
 from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
@@ -22,7 +23,7 @@ from formulastan.stan.forms.starts import begun_at_mode
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE, use_threads
 from formulastan.stan.forms.whitened import whiten
-from formulastan.stan.plan import Plan
+from formulastan.stan.plan import Plan, RowLikelihood
 
 
 def fast_plan(
@@ -42,32 +43,35 @@ def fast_plan(
         except Declined as reason:
             declined[form + f" of {response}" * bool(response)] = str(reason)
 
+    def is_row_by_row(model: ResponseModel) -> bool:
+        return isinstance(plan.pieces[plan.likelihood_key(model.observations)], RowLikelihood)
+
     plan = Plan.textbook(spec, rows, is_textbook=False)
-    if not spec.has_independent_rows:
-        return replace(plan, declined={"Every form": "the rows are not independent"})
     alone = [model for model in spec.responses if model.observations.is_independent]
-    reduced: dict[Observations, Problem | None] = {}
+    smaller: dict[Observations, Problem | None] = {}  # with the same mode as all the rows
     for model in alone:
         with attempt("Integrated effects" if model.blocks else "Sufficient statistics", model.name):
-            plan, reduced[model.observations] = (
+            plan, smaller[model.observations] = (
                 integrate_effects(plan, model, cores)
                 if model.blocks
                 else use_sufficient_statistics(plan, model)
             )
-        if model.blocks and model.observations not in reduced:
+        if model.blocks and is_row_by_row(model):
             with attempt("Sufficient statistics", model.name):
-                plan, reduced[model.observations] = reduce_rows(plan, model.observations), None
-        if model.observations not in reduced:
+                plan = reduce_rows(plan, model.observations)
+        if is_row_by_row(model):
             with attempt("Collapsed rows", model.name):
                 plan = collapse_rows(plan, model)
     for together in (each for each in spec.observed_together if not each.is_independent):
         with attempt("Sufficient statistics"):
+            check_independent_rows([together])
             plan = reduce_rows(plan, together)
     with attempt("Whitened coefficients"):
+        check_independent_rows(spec.observed_together)
         if not may_whiten:
             raise Declined("the normal approximation proved misleading")
         problems = [
-            reduced.get(each) or observed_problem(spec, each, plan.rows)
+            smaller.get(each) or observed_problem(spec, each, plan.rows)
             for each in spec.observed_together
         ]
         approximation, rivals = approximate(stacked(problems), further_starts(spec, plan.rows))
@@ -77,9 +81,16 @@ def fast_plan(
             plan = stabilize_spreads(plan, approximation) if spec.blocks else plan
     if not plan.is_standardized:
         plan = begun_at_mode(plan)
-    for model in (each for each in alone if each.observations not in reduced):
-        with attempt("Fused density", model.name):
-            plan = use_glm(plan, model)
-        with attempt("Threads", model.name):
-            plan = use_threads(plan, model, cores // chains, rows_per_slice)
+    for model in filter(is_row_by_row, spec.responses):
+        if model.observations.has_independent_responses:
+            with attempt("Fused density", model.name):
+                check_independent_rows([model.observations])
+                plan = use_glm(plan, model)
+            with attempt("Threads", model.name):
+                plan = use_threads(plan, model, cores // chains, rows_per_slice)
     return replace(plan, declined=declined)
+
+
+def check_independent_rows(observations: Iterable[Observations]) -> None:
+    if not all(each.has_independent_rows for each in observations):
+        raise Declined("the rows are not independent")

@@ -117,13 +117,13 @@ class Integrated(SufficientStatistics):
         root, factors = self.block.sampled_root(draws) / sigma, self.levels.factors
         information = np.einsum("jca,jcb->abj", factors, factors)[..., None]
         scores = np.einsum("jca,cjp->ajp", factors, self.levels.parts)
-        effects = np.zeros((self.block.width, len(factors), count))
-        if self.crossing:
-            along = (self.crossing.moved(draws) / sigma).reshape(effects.shape)
-            np.einsum("jca,cjs->ajs", -factors, along, out=effects)
+        effects = np.empty((self.block.width, len(factors), count))
+        along = self.crossing.moved(draws).reshape(effects.shape) if self.crossing else None
 
         def redraw(part: slice, stream: np.random.Generator) -> None:
-            score = np.einsum("ajp,ps->ajs", scores[:, part], direction) + effects[:, part]
+            score = scores[:, part] @ direction
+            if along is not None:
+                score -= np.einsum("jca,cjs->ajs", factors[part], along[:, part] / sigma)
             z = stream.standard_normal(score.shape)
             effects[:, part] = sigma * conditional_effects(z, root, information[:, :, part], score)
 
@@ -169,6 +169,8 @@ def integrate_effects(plan: Plan, model: ResponseModel, cores: int) -> tuple[Pla
         raise Declined("no block has independent levels with rows of their own")
     *others, last = effects
     width, count = last.shape
+    if not last.block.distribution.is_normal:
+        raise Declined("its largest block of effects is not normal")
     if UNUSED in last.predictors:
         raise Declined("its largest block of effects has a latent column, or another response's")
     if width > MOST_COLUMNS:

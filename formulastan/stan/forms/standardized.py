@@ -98,7 +98,8 @@ def standardized(approximation: Approximation, number: int, rows: int) -> Standa
         regression = precision.regression
     else:
         covariance, regression = precision.given_earlier(span)
-        if effects.shape[0] == 1 and effects.size**2 <= ALWAYS_ROTATED + 2 * rows and number == 0:
+        may_rotate = number == 0 and effects.shape[0] == 1 and effects.block.distribution.is_normal
+        if may_rotate and effects.size**2 <= ALWAYS_ROTATED + 2 * rows:
             variances, rotation = np.linalg.eigh(covariance)
             regression, mode = rotation.T @ regression, rotation.T @ mode
             information = positive_part(1 / variances[:, None, None] - prior)

@@ -1,9 +1,11 @@
-"""Spare cores share each chain's rows, in fixed slices so that a seed repeats."""
+"""Spare cores share each chain's rows, in fixed slices of whole units so that a seed repeats."""
 
-import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from formulastan.approximation.base import Declined
+from formulastan.arrays import Array
 from formulastan.observations.base import Observations
 from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.plan import Piece, Plan
@@ -17,21 +19,35 @@ ROWS_PER_EFFECT = 4
 class Threaded(Piece):
     observations: Observations
     inner: Piece  # a likelihood that is written row by row
-    grain: int  # the rows in each thread's slice
+    starts: Array  # each slice's first row, and then the number of rows
     template = "forms/threads"
 
 
 def use_threads(plan: Plan, model: ResponseModel, threads: int, fewest_rows: int) -> Plan:
-    key, count = plan.likelihood_key(model.observations), plan.rows.own[model.name].count
     # Every slice gets a copy of every parameter, so it must have more rows than that.
     effects = sum(block.width * block.size.value for block in model.blocks)
+    count = plan.rows.own[model.name].count
     slices = min(MOST_SLICES, count // max(fewest_rows, ROWS_PER_EFFECT * effects))
     if slices < 2:
         raise Declined("there are too few rows to share")
     if threads < 2:
         raise Declined("there are no more cores than chains")
+    # Threads halve the work again and again, which is even only for a power of two.
+    return sliced(plan, model, 1 << (slices - 1).bit_length(), threads)
+
+
+def sliced(plan: Plan, model: ResponseModel, slices: int, threads: int) -> Plan:
+    observations, rows = model.observations, plan.rows.own[model.name]
+    rows = observations.unit_by_unit(rows)
+    boundaries = np.r_[0, np.flatnonzero(np.diff(observations.units(rows))) + 1, rows.count]
+    even = np.linspace(0, rows.count, slices + 1)
+    starts = np.unique(boundaries[np.searchsorted(boundaries, even)])
+    if len(starts) == 2:
+        raise Declined("nearly all the rows depend on each other")
+    key = plan.likelihood_key(observations)
     return plan.using(
         "Threads: `reduce_sum_static` shares the rows among spare cores.",
-        {key: Threaded(model.observations, plan.pieces[key], math.ceil(count / slices))},
-        threads=max(plan.threads, min(threads, slices)),
+        {key: Threaded(observations, plan.pieces[key], starts)},
+        rows=plan.rows.replacing(model.name, rows),
+        threads=max(plan.threads, min(threads, len(starts) - 1)),
     )

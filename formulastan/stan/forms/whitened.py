@@ -49,8 +49,10 @@ def whiten(plan: Plan, approximation: Approximation) -> Plan:
 def has_opaque_parts(plan: Plan) -> bool:
     """Then the approximation only guessed at part of the posterior."""
     few = plan.rows.take(slice(1)).terms
-    is_related = any(block.grouping.mixing is not None for block in plan.spec.blocks)
-    return is_related or not all(term.linearised(few[term]).is_exact for term in plan.spec.terms)
+    are_plain = all(
+        b.grouping.mixing is None and b.distribution.is_normal for b in plan.spec.blocks
+    )
+    return not (are_plain and all(term.linearised(few[term]).is_exact for term in plan.spec.terms))
 
 
 def figures_needed(approximation: Approximation) -> int:

@@ -1,4 +1,4 @@
-"""A block: group-level coefficients with one joint normal distribution.
+"""A block: group-level coefficients with one joint distribution.
 
 Its spreads, correlations and effects are reported where the predictors are zero. If that is far
 from the data, as year 0 is, the correlations there are all but -1 or 1, and the posterior has a
@@ -7,9 +7,10 @@ means, and its default priors apply there.
 """
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -33,7 +34,8 @@ from formulastan.parameters import (
 )
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
-from formulastan.terms.base import NormalEffects, Term
+from formulastan.terms.base import ScaledEffects, Term
+from formulastan.terms.groups.distributions import EffectDistribution
 
 NO_PRIOR = replace(Prior.of("flat"), domain=POSITIVE)
 
@@ -59,8 +61,9 @@ def cholesky_factors(sd: Array, cor: Array | None) -> Array:
 
 
 @dataclass(eq=False)
-class GroupBlock(NormalEffects):
-    grouping: Grouping
+class GroupBlock(ScaledEffects):
+    grouping: Grouping  # which has any covariance between its levels
+    distribution: EffectDistribution
     size: Size
     stem: str
     may_correlate: bool
@@ -108,7 +111,8 @@ class GroupBlock(NormalEffects):
 
     @property
     def parameters(self) -> Sequence[Parameter]:
-        return [self.sd, *([self.cor] if self.cor else []), self.effects]
+        spreads = [self.sd, *([self.cor] if self.cor else [])]
+        return [*spreads, *self.distribution.parameters, self.effects]
 
     @property
     def is_centered(self) -> bool:
@@ -209,6 +213,13 @@ class GroupBlock(NormalEffects):
             found[self.effects] = np.tensordot(change, drawn[self.effects], 1)
         return found
 
+    def noise(self, shape: tuple[int, ...], draws: Draws, rng: np.random.Generator) -> Array:
+        """`shape` begins with the block's width."""
+        return rng.standard_normal(shape) * self.distribution.scales(shape[1:], draws, rng)
+
+    def log_noise_density(self, noise: Array, draws: Draws) -> Array:
+        return np.asarray(self.distribution.log_density(noise, draws).sum(axis=0))
+
     def effects_from(self, noise: Array, draws: Draws) -> Array:
         noise = noise if self.grouping.mixing is None else self.grouping.mixing @ noise
         return np.asarray(np.einsum("abs,bjs->ajs", self.root(draws), noise))
@@ -245,10 +256,13 @@ class GroupBlock(NormalEffects):
                     f"({joint})", "multi_normal", "0", write.call("kronecker", own, known)
                 )
             ]
-        if self.cor is None:
-            return [write.follows(u, "normal", "0", sd) for u, sd in zip(effects, sds, strict=True)]
-        covariance = write.call("covariance", *sds, write.parameter(self.cor, 0))
-        return [write.follows(f"({', '.join(effects)})", "multi_normal", "0", covariance)]
+        written = partial(self.distribution.written, write)
+        if self.cor is None and (self.width == 1 or self.distribution.is_normal):
+            return [written(u, sd, is_joint=False) for u, sd in zip(effects, sds, strict=True)]
+        covariance = write.call(
+            "covariance", *sds, write.parameter(self.cor, 0) if self.cor else write.text("identity")
+        )
+        return [written(f"({', '.join(effects)})", covariance, is_joint=True)]
 
     def count_unseen(self, encoded: dict[Term, Encoded]) -> int:
         index = next(rows["index"] for term, rows in encoded.items() if self in term.components)
@@ -260,6 +274,16 @@ class GroupBlock(NormalEffects):
         shape = draws[self.sd].shape
         stream = list("".join(self.effects.labels).encode(errors="replace"))
         noise = [
-            np.random.default_rng([seed, key, *stream]).standard_normal(shape) for key in distinct
+            self.noise(shape, draws, np.random.default_rng([seed, key, *stream]))
+            for key in distinct
         ]
         return np.asarray(np.einsum("abs,jbs->ajs", self.root(draws), noise)[:, rows])
+
+
+def as_normal_mixture(blocks: Iterable[GroupBlock], draws: Draws) -> Iterator[tuple[Array, Draws]]:
+    """Weights by draw, each with draws in which one level of each block may be taken for normal."""
+    mixed = [block for block in dict.fromkeys(blocks) if not block.distribution.is_normal]
+    for rule in itertools.product(*(block.distribution.mixture(draws) for block in mixed)):
+        pairs = zip(mixed, rule, strict=True)
+        scaled = {block.sd: draws[block.sd] * scale for block, (_, scale) in pairs}
+        yield math.prod((weight for weight, _ in rule), start=np.ones(1)), draws | scaled

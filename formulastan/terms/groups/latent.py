@@ -12,11 +12,11 @@ from formulastan.notation import Notation
 from formulastan.parameters import Draws
 from formulastan.terms.base import Component, Linearised
 from formulastan.terms.groups.term import GroupTerm
-from formulastan.terms.latent.column import Product
+from formulastan.terms.latent.column import Product, ProductTerm
 
 
 @dataclass(frozen=True, eq=False)
-class LatentGroupTerm(GroupTerm):
+class LatentGroupTerm(ProductTerm, GroupTerm):
     """A varying intercept, times the product. Its `coding` has no columns."""
 
     product: Product
@@ -27,20 +27,8 @@ class LatentGroupTerm(GroupTerm):
         return *self.product.latents, self.block
 
     @property
-    def predictor_nodes(self) -> Sequence[Node]:
-        return self.product.predictor_nodes
-
-    @property
     def column_nodes(self) -> Sequence[Node]:
         return self.product.nodes
-
-    @property
-    def factors(self) -> Sequence[Node]:
-        return self.product.factors
-
-    @property
-    def has_row_noise(self) -> bool:
-        return bool(self.product.noisy)
 
     @property
     def entangled(self) -> Sequence[Component]:

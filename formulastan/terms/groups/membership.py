@@ -16,7 +16,7 @@ from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws
 from formulastan.terms.base import Context, Groups
-from formulastan.terms.groups.build import grouping_kind
+from formulastan.terms.groups.build import AfterBar, grouping_kind
 from formulastan.terms.groups.term import GroupTerm
 
 
@@ -118,8 +118,8 @@ class MemberTerm(GroupTerm):
         return [write.call("weighted_sum", addend) for addend in super().addends(write)]
 
 
-@grouping_kind("mm", MemberTerm)
-def memberships(call: Call, context: Context) -> Grouping:
+@grouping_kind("mm")
+def memberships(call: Call, context: Context) -> AfterBar:
     options = Call(call.place, "mm", (), call.keywords).bind("weights", "scale", required=0)
     weights = options.get("weights")
     is_matrix = isinstance(weights, Call) and weights.function == "cbind"
@@ -133,4 +133,5 @@ def memberships(call: Call, context: Context) -> Grouping:
         "scale", constant(options["scale"])
     )
     levels = Levels.observed(pooled(call.arguments, context.table))
-    return Memberships(call.arguments, levels, weights.children if weights else (), is_scaled)
+    grouping = Memberships(call.arguments, levels, weights.children if weights else (), is_scaled)
+    return AfterBar(grouping, MemberTerm)

@@ -13,10 +13,9 @@ from formulastan.arrays import Array, Encoded
 from formulastan.design.grouping import Grouping, combined
 from formulastan.design.levels import Levels
 from formulastan.design.table import Table
-from formulastan.formula.nodes import Call, Name
+from formulastan.formula.nodes import Name, Node
 from formulastan.parameters import Draws
 from formulastan.terms.base import Context
-from formulastan.terms.groups.build import grouping_kind
 from formulastan.terms.groups.term import GroupTerm
 
 
@@ -54,21 +53,17 @@ class RelatedTerm(GroupTerm):
         return [(spread, spread[:, None] * precision[index] @ draws[self.block.effects])]
 
 
-@grouping_kind("gr", RelatedTerm)
-def relatives(call: Call, context: Context) -> Grouping:
-    given = call.bind("g", "cov", required=2)
-    name = given["cov"].name if isinstance(given["cov"], Name) else ""
-    if len(call.arguments) != 1 or name not in context.around.matrices:
-        raise given["cov"].error(
+def relatives(group: Node, cov: Node, context: Context) -> Relatives:
+    name = cov.name if isinstance(cov, Name) else ""
+    if name not in context.around.matrices:
+        raise cov.error(
             f'Write gr(g, cov = A), and pass the matrix as data2={{"{name or "A"}": matrix}}.'
         )
     labels, matrix = context.around.matrices[name]
     try:
         factor = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        raise given["cov"].error(
-            f"{name} is not positive definite, so it is no covariance."
-        ) from None
+        raise cov.error(f"{name} is not positive definite, so it is no covariance.") from None
     return Relatives(
-        (given["g"],), Levels(tuple(labels)), np.diag(matrix), mixing=factor, matrix_name=name
+        (group,), Levels(tuple(labels)), np.diag(matrix), mixing=factor, matrix_name=name
     )

@@ -106,7 +106,7 @@ class GroupTerm(Term):
         return np.asarray(encoded["index"] >= self.block.size.value, float)
 
     def loadings(self, encoded: Encoded, draws: Draws, seed: int) -> Array:
-        """The unknown groups add these (width, rows, draws) times standard normals."""
+        """The unknown groups add these (width, rows, draws) times the block's noise."""
         whole = self.through_columns(encoded, self.block.root(draws)[self.positions], draws, seed)
         return np.asarray(whole * self.unknown_share(encoded)[:, None])
 
@@ -126,8 +126,15 @@ class GroupTerm(Term):
     def latent_levels(self, encoded: Encoded) -> LatentLevels:
         block, grouping = self.block, self.block.grouping
         index = self.memberships(encoded)[0]
-        labels, are_independent = grouping.levels.labels, grouping.mixing is None
-        return LatentLevels(block, grouping.label, labels, index, block.width, are_independent)
+        return LatentLevels(
+            block,
+            grouping.label,
+            grouping.levels.labels,
+            index,
+            block.width,
+            are_independent=grouping.mixing is None,
+            are_normal=block.distribution.is_normal,
+        )
 
     def latent_effects(self, encoded: Encoded, draws: Draws) -> list[tuple[Array, Array]]:
         root = self.block.root(draws)

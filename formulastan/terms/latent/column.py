@@ -14,7 +14,7 @@ from formulastan.formula.algebra import Expansion
 from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws
-from formulastan.terms.base import Component, Context, LatentLevels
+from formulastan.terms.base import Component, Context, LatentLevels, Term
 
 
 class LatentColumn(Component):
@@ -105,14 +105,6 @@ class Product:
         return [*(node for each in self.latents for node in each.nodes), *self.known_nodes]
 
     @property
-    def predictor_nodes(self) -> list[Node]:
-        return [*(each.nodes[0] for each in self.latents), *self.known_nodes]
-
-    @property
-    def factors(self) -> list[Node]:
-        return [node for each in self.latents for node in each.factors]
-
-    @property
     def noisy(self) -> list[LatentColumn]:
         return [each for each in self.latents if each.has_row_noise]
 
@@ -141,6 +133,24 @@ class Product:
     def written(self, write: Notation) -> str:
         known = [write.in_row(self.known_label)] if self.known_label else []
         return write.product(*(each.written(write) for each in self.latents), *known)
+
+
+class ProductTerm(Term):
+    """A coefficient times a product."""
+
+    product: Product
+
+    @property
+    def predictor_nodes(self) -> Sequence[Node]:
+        return [*(each.nodes[0] for each in self.product.latents), *self.product.known_nodes]
+
+    @property
+    def factors(self) -> Sequence[Node]:
+        return [node for each in self.product.latents for node in each.factors]
+
+    @property
+    def has_row_noise(self) -> bool:
+        return bool(self.product.noisy)
 
 
 def products_in(terms: Sequence[tuple[Node, ...]], context: Context) -> Iterator[Product]:

@@ -12,12 +12,12 @@ from formulastan.formula.nodes import Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.scales import WIDTH, heavy_tailed
-from formulastan.terms.base import Component, Context, LatentLevels, Linearised, Term
-from formulastan.terms.latent.column import Product
+from formulastan.terms.base import Component, Context, LatentLevels, Linearised
+from formulastan.terms.latent.column import Product, ProductTerm
 
 
 @dataclass(frozen=True, eq=False)
-class LatentSlope(Term):
+class LatentSlope(ProductTerm):
     product: Product
     b: Parameter
     template = "terms/latent_slope"
@@ -45,20 +45,8 @@ class LatentSlope(Term):
         return self.product.nodes
 
     @property
-    def predictor_nodes(self) -> Sequence[Node]:
-        return self.product.predictor_nodes
-
-    @property
-    def factors(self) -> Sequence[Node]:
-        return self.product.factors
-
-    @property
     def leverage(self) -> float:
         return sum(each.leverage for each in self.product.latents)
-
-    @property
-    def has_row_noise(self) -> bool:
-        return bool(self.product.noisy)
 
     @property
     def entangled(self) -> Sequence[Component]:
