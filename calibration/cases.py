@@ -139,6 +139,7 @@ TERMS = {
     "related groups": Case("y ~ 1 + (1|gr(g, cov = A))", options={"data2": {"A": RELATED}}),
     "student groups": Case("y ~ x + (1|gr(g, dist = 'student'))"),
     "autoregression": Case("y ~ x + ar(time, g)", is_serial=True),
+    "series in groups": Case("y ~ x + (1|g) + ar(time, g)", is_serial=True),
     "irregular times": Case("y ~ x + ar(time + time^2 / 3, g)", is_serial=True),
     "non-linear": Case(
         "y ~ top * w / (half + w); top + half ~ 1",

@@ -220,7 +220,7 @@ CURVES = {
     "relatives": ("y ~ x + (x|gr(g, cov = A))", None, {"data2": {"A": RELATED}}),
     "student groups": gaussian("y ~ x + (1|gr(g, dist = 'student'))"),
     "student slopes": ("hit ~ x + (x|gr(g, dist = 'student')) + (1|h)", None, {}),
-    "student and normal groups": gaussian("y ~ x + (x||gr(h, dist = 'student')) + (1|id)"),
+    "student and normal groups": gaussian("y ~ x + (x||gr(h, dist = 'student')) + (1|g)"),
     "monotonic groups": gaussian("y | weights(w) ~ x + mo(rank) + (x|g)"),
     "measured groups": gaussian("y ~ me(x, s) + z + (1|g) + (1|h)"),
     "members and groups": gaussian("y ~ x + (1|mm(g, f)) + (x|h)"),
@@ -230,6 +230,7 @@ CURVES = {
     "latent count slopes": poisson("count ~ me(x, s) * me(z, w) + (me(x, s)|g)"),
     "opaque counts": poisson("count ~ z + mo(rank) + me(x, s) + (1|mm(g, f)) + (1|h)"),
     "autoregression": gaussian("y ~ x + ar(id, h) + (1|g)"),
+    "series in groups": gaussian("y ~ x + ar(id, g) + (x|g)"),
     "horseshoe": gaussian("y ~ x + z + f", b="horseshoe()"),
     "r2d2": poisson("count ~ x + z + (1|g)", b="r2d2(0.3, 4)"),
 }

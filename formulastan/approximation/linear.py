@@ -18,6 +18,7 @@ from formulastan.terms.groups.block import GroupBlock
 
 UNUSED = -1  # the predictor of a block's column that is left out, or is another response's
 FEWEST_ROWS_PER_COEFFICIENT = 2
+FEW_EFFECTS = 500  # so many cost little in dense algebra
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,19 @@ class Effects:
 
 
 def by_size(effects: Sequence[Effects]) -> list[Effects]:
-    """The largest plain block comes last, as it costs least to eliminate first."""
-    return sorted(effects, key=lambda each: (each.is_plain, each.size))
+    """The largest plain block comes last, as it costs least to eliminate first.
+
+    Only a last block that is normal can be integrated out, so a small one that is not gives way.
+    """
+
+    def rank(each: Effects) -> tuple[bool, bool, int]:
+        return (
+            each.is_plain,
+            each.block.distribution.is_normal or each.size > FEW_EFFECTS,
+            each.size,
+        )
+
+    return sorted(effects, key=rank)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ time is continuous: a step is the median gap, and the correlation is positive.
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from formulastan import limits
 from formulastan.arrays import Array, Encoded
@@ -47,6 +48,7 @@ class Autoregression(Observations):
     ar: Parameter
     fitted: pd.DataFrame  # each fitted row's series, time and number, in the order of time
     template = "observations/autoregression"
+    has_innovations = True
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -122,6 +124,17 @@ class Autoregression(Observations):
         self, model: "ResponseModel", rows: Rows, draws: Draws
     ) -> list[tuple[Array, Array]]:
         return [(self.previous(model, rows, rows), self.memory(rows.values["lag"], draws)[0])]
+
+    def to_innovations(self, model: "ResponseModel", rows: Rows, values: Draws) -> Any:
+        carried, spread = (each[:, 0] for each in self.memory(rows.values["lag"], values))
+        places = np.arange(rows.count), self.previous(model, rows, rows)
+        earlier = sparse.csr_array((carried / spread, places), (rows.count, rows.count))
+        return sparse.diags_array(1 / spread, format="csr") - earlier
+
+    def distinct_lags(self, rows: Rows) -> tuple[Array, Array]:
+        """With each row's position among them."""
+        lags, positions = np.unique(rows.values["lag"], return_inverse=True)
+        return lags, positions
 
     def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
         """The noise ties rows together, so it cannot be drawn part by part."""

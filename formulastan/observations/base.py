@@ -1,7 +1,7 @@
 """An observation model owns the joint density of its responses, and the drawing of new ones."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -24,12 +24,13 @@ Sampler = Callable[[Likelihood, Part, np.random.Generator], Array]
 class Observations(Component):
     """Its template has the macros `likelihood` and `predictions`.
 
-    LOO, folds and threads split the rows only between its `units`, and the other fast forms apply
-    only where each row is one.
+    LOO, folds and threads split the rows only between its `units`, and the forms that merge
+    rows apply only where each is one.
     """
 
     has_independent_rows: ClassVar[bool] = False
     has_independent_responses: ClassVar[bool] = True
+    has_innovations: ClassVar[bool] = False  # whether it has `to_innovations`, and one parameter
 
     @property
     def is_independent(self) -> bool:
@@ -76,6 +77,10 @@ class Observations(Component):
         Each pair has those others' positions in `rows`, and the (rows, draws) shares.
         """
         return []
+
+    def to_innovations(self, model: "ResponseModel", rows: Rows, values: Draws) -> Any:
+        """For one draw, a sparse triangle that makes the residuals independent, with sd sigma."""
+        raise NotImplementedError
 
     def unconditioned(self) -> "Observations":
         """As it is before any response is seen."""

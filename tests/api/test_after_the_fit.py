@@ -364,7 +364,7 @@ def test_an_edited_program():
 EVERYTHING = [f"{name} grouped" for name in FAMILIES] + [
     "gaussian all terms",
     "binomial all terms",
-    *(name for name in catalogue.CURVES if name != "autoregression"),
+    *catalogue.CURVES,
     "cbind",
     "non-linear",
     "transforms",
@@ -379,7 +379,7 @@ def test_everything_works_for_every_family(name, tmp_path):
     fit = short_fit(formula, DATA, family, adapt_delta=0.8, **options)
     fit.save(tmp_path / "fit.nc")
     assert fs.load(tmp_path / "fit.nc").predict(DATA[:3]).equals(fit.predict(DATA[:3]))
-    assert np.isfinite(fit.loo().elpd)
+    assert np.isfinite(fit.loo({"autoregression": "h", "series in groups": "g"}.get(name)).elpd)
     assert 0 < fit.r2().loc["R2", "mean"] < 1
     errors = fit.prediction_error(DATA[:9])
     assert np.isfinite(errors[["elpd"]] if "cens(" in formula else errors).all()

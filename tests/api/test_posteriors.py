@@ -11,7 +11,9 @@ from tests.helpers import TEST_DATA, assert_agrees, conditional_loo, example_dat
 
 CASES = json.loads((TEST_DATA / "posteriors.json").read_text())
 REFERENCE_ESS = 5000  # about the least among each case's 20,000 draws
-LENGTHY = ("grouseticks_nested", "radon_correlated", "radon_independent")  # as textbook programs
+# As textbook programs.
+LENGTHY = {"grouseticks_nested", "radon_correlated", "radon_independent", "penicillin_crossed"}
+LENGTHY |= {"articles_zero_inflated", "epilepsy_negbinomial", "sleepstudy_student"}
 RUNS = [
     pytest.param(name, optimize, engine, marks=[] if is_quick else pytest.mark.slow)
     for name in CASES

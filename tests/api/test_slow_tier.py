@@ -59,10 +59,24 @@ def test_generated_quantities(name):
         assert np.mean(theirs <= cut) == pytest.approx(np.mean(ours <= cut), abs=0.026)
 
 
+def test_stan_draws_new_student_groups_as_numpy_does():
+    priors = {"df": "normal(2, 0.1)", "sd": "normal(3, 0.1)"}
+    spec = fs.Model("y ~ x + (x|gr(g, dist = 'student'))", catalogue.DATA, priors=priors)._spec
+    new = catalogue.DATA[:20].assign(g=lambda rows: "new" + rows.id.astype(str))
+    plan, settings = Plan.textbook(spec, spec.rows), Settings(chains=1, seed=1, progress=False)
+    program = render(plan, spec.encode(new, observed=False))
+    output = execute(program, plan, Sampler(1000, 500, 0.9, 8), settings)
+    ours = Prediction.of(read_back(output, program, plan, settings), new).draws("response")
+    for share in (0.01, 0.1, 0.5, 0.9, 0.99):
+        found = np.mean(output.variables()["y_pred"] <= np.quantile(ours, share))
+        assert found == pytest.approx(share, abs=4 * np.sqrt(2 * share * (1 - share) / ours.size))
+
+
 @pytest.mark.parametrize(
     "formula, family",
     [
         ("count ~ x + (1|g)", "poisson"),
+        ("y ~ x + ar(id, g)", "gaussian"),
         ("amount | cens(kind == 1) + weights(w) ~ x", "exponential"),
     ],
 )

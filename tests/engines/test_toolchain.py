@@ -146,6 +146,7 @@ def what_eight_processes_say():
     return "".join(err for _, err in outputs)
 
 
+@pytest.mark.slow
 def test_eight_processes_share_one_build_and_a_damaged_one_is_redone(no_programs, capsys):
     said = what_eight_processes_say()
     assert said.count("Compiling") == said.count('engine="stanli"') == 1

@@ -67,7 +67,10 @@ def test_each_case_gets_the_forms_on_record():
 
 
 @pytest.mark.parametrize("response", ["y", "hit"])
-@pytest.mark.parametrize("term", ["mo(rank)", "me(z, s)", "(1|mm(g, f))", "(1|gr(g, cov = A))"])
+@pytest.mark.parametrize(
+    "term",
+    ["mo(rank)", "me(z, s)", "(1|mm(g, f))", "(1|gr(g, cov = A))", "(1|gr(g, dist = 'student'))"],
+)
 def test_a_special_term_leaves_the_rest_its_forms(response, term):
     def forms(formula, **options):
         spec = fs.Model(formula, catalogue.DATA, **options)._spec

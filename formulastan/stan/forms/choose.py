@@ -1,12 +1,13 @@
 """The one place that chooses among the fast forms, and records why it passes over the others."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from formulastan.approximation.base import Declined
 from formulastan.approximation.linear import Problem, observed_problem, stacked
 from formulastan.approximation.modes import approximate
+from formulastan.approximation.serial import serial_problem
 from formulastan.approximation.starts import further_starts
 from formulastan.observations.base import Observations
 from formulastan.observations.rows import JointRows
@@ -19,7 +20,7 @@ from formulastan.stan.forms.integrated import integrate_effects
 from formulastan.stan.forms.reduced import reduce_rows
 from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
-from formulastan.stan.forms.starts import begun_at_mode
+from formulastan.stan.forms.starts import begun_at_correlations, begun_at_mode
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE, use_threads
 from formulastan.stan.forms.whitened import whiten
@@ -64,18 +65,22 @@ def fast_plan(
                 plan = collapse_rows(plan, model)
     for together in (each for each in spec.observed_together if not each.is_independent):
         with attempt("Sufficient statistics"):
-            check_independent_rows([together])
+            check_independent_rows(together)
             plan = reduce_rows(plan, together)
     with attempt("Whitened coefficients"):
-        check_independent_rows(spec.observed_together)
         if not may_whiten:
             raise Declined("the normal approximation proved misleading")
+        dependent = (m for m in spec.responses if not m.observations.has_independent_rows)
+        series = {m.observations: serial_problem(spec, m, plan.rows) for m in dependent}
+        smaller |= {observations: each.problem for observations, each in series.items()}
         problems = [
             smaller.get(each) or observed_problem(spec, each, plan.rows)
             for each in spec.observed_together
         ]
-        approximation, rivals = approximate(stacked(problems), further_starts(spec, plan.rows))
-        plan = standardize_bases(whiten(replace(plan, rivals=rivals), approximation), approximation)
+        starts = further_starts(spec.with_independent_rows(), plan.rows)
+        approximation, rivals = approximate(stacked(problems), starts)
+        plan = begun_at_correlations(replace(plan, rivals=rivals), series.values())
+        plan = standardize_bases(whiten(plan, approximation), approximation)
         plan = standardize(plan, approximation)
         with attempt("Stabilized spreads"):
             plan = stabilize_spreads(plan, approximation) if spec.blocks else plan
@@ -84,13 +89,13 @@ def fast_plan(
     for model in filter(is_row_by_row, spec.responses):
         if model.observations.has_independent_responses:
             with attempt("Fused density", model.name):
-                check_independent_rows([model.observations])
+                check_independent_rows(model.observations)
                 plan = use_glm(plan, model)
             with attempt("Threads", model.name):
                 plan = use_threads(plan, model, cores // chains, rows_per_slice)
     return replace(plan, declined=declined)
 
 
-def check_independent_rows(observations: Iterable[Observations]) -> None:
-    if not all(each.has_independent_rows for each in observations):
+def check_independent_rows(observations: Observations) -> None:
+    if not observations.has_independent_rows:
         raise Declined("the rows are not independent")

@@ -1,6 +1,7 @@
-"""Where the chains of a plan that is not whitened begin."""
+"""Where the chains begin, in parameters that are not whitened."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from formulastan.approximation.base import Declined
 from formulastan.approximation.linear import problem_of
 from formulastan.approximation.modes import approximate
+from formulastan.approximation.serial import Serial
 from formulastan.approximation.starts import further_starts
 from formulastan.cores import single_threaded_blas
 from formulastan.stan.plan import ParameterPiece, Plan
@@ -28,3 +30,13 @@ def begun_at_mode(plan: Plan) -> Plan:
             }
             return replace(plan, pieces=plan.pieces | pieces, rivals=rivals)
     return plan
+
+
+def begun_at_correlations(plan: Plan, series: Iterable[Serial]) -> Plan:
+    pieces = {
+        each.correlation: ParameterPiece(
+            each.correlation, True, variance=each.width[0] ** 2, mode=(each.mode, each.width)
+        )
+        for each in series
+    }
+    return replace(plan, pieces=plan.pieces | pieces)

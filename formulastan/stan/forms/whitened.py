@@ -48,11 +48,10 @@ def whiten(plan: Plan, approximation: Approximation) -> Plan:
 
 def has_opaque_parts(plan: Plan) -> bool:
     """Then the approximation only guessed at part of the posterior."""
-    few = plan.rows.take(slice(1)).terms
-    are_plain = all(
-        b.grouping.mixing is None and b.distribution.is_normal for b in plan.spec.blocks
-    )
-    return not (are_plain and all(term.linearised(few[term]).is_exact for term in plan.spec.terms))
+    spec, few = plan.spec, plan.rows.take(slice(1)).terms
+    are_exact = all(term.linearised(few[term]).is_exact for term in spec.terms)
+    are_plain = all(b.grouping.mixing is None and b.distribution.is_normal for b in spec.blocks)
+    return not (are_exact and are_plain and spec.has_independent_rows)
 
 
 def figures_needed(approximation: Approximation) -> int:
