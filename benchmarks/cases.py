@@ -205,11 +205,30 @@ SEVERAL = [
     ),
 ]
 
+STRUCTURES = [
+    Case(
+        "Grunfeld",
+        "plm/Grunfeld",
+        "log(inv) ~ log(value) + log(capital) + (1|firm) + ar(year, firm)",
+        "gaussian",
+        spelling=BRMS_ONLY
+        | {"brms": "log(inv) ~ log(value) + log(capital) + (1|firm) + ar(year, firm, cov = TRUE)"},
+    ),
+    Case(
+        "Oxboys",
+        "nlme/Oxboys",
+        "height ~ age + (1|gr(Subject, dist = 'student'))",
+        "gaussian",
+        spelling=BRMS_ONLY,
+    ),
+]
+
 GROUPS = {
     "The cases that the fast forms were tuned on": TUNED,
     "Cases that were chosen afterwards": HELD_OUT,
     "Other families": FAMILIES,
     "Curves": CURVES,
     "Several responses": SEVERAL,
+    "Series and heavy-tailed groups": STRUCTURES,
 }
 CASES = [case for cases in GROUPS.values() for case in cases]
