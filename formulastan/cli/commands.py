@@ -95,7 +95,9 @@ def run_code(options: argparse.Namespace) -> None:
 
 def run_install(options: argparse.Namespace) -> None:
     toolchain = find_toolchain(Progress(True), is_asked_to_install=True)
-    Builder(toolchain, False, Progress(True)).headers()
+    builder = Builder(toolchain, False, Progress(True))
+    builder.headers()
+    builder.main_object()
     print(f"CmdStan {toolchain.version} is ready in {toolchain.cmdstan}.")
 
 

@@ -15,17 +15,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from formulastan.engines import cache, stanli
+import numpy as np
+
+from formulastan.engines import cache, install, stanli
 from formulastan.engines.processes import Children
 from formulastan.engines.progress import Progress
 from formulastan.engines.toolchain import OTHER_WAYS, Toolchain
 from formulastan.errors import EngineError
+from formulastan.template_files import TEMPLATES
 
 SUFFIX = ".exe" if sys.platform == "win32" else ""
 EXECUTABLE = f"model{SUFFIX}"
-HEADER = "stan_model.hpp"
+HEADER, SOURCE = "stan_model.hpp", "model.hpp"
+FAILED = "The C++ compiler failed. If the cache is damaged, run `formulastan cache --clear`."
 TEMPORARY = ("TMPDIR", "TMP", "TEMP")
-CXX_FLAGS = ("-w",)
+# Clang's -O1 inlines all that Eigen needs, and runs as fast as -O3. GCC's does not.
+OPTIMISATION = {"clang": ["-O1"]}
 RECIPE = """
 formulastan_objects := $(SUNDIALS_TARGETS) $(TBB_TARGETS)
 formulastan_recipe: $(filter-out $(wildcard $(formulastan_objects)),$(formulastan_objects))
@@ -39,24 +44,53 @@ SKIP_THE_WAIT = ' To skip the wait, pass engine="stanli", or --engine stanli on 
 unsaid_advice = [SKIP_THE_WAIT]  # the first message about compiling in a process takes it
 
 
+class CompilerFailed(EngineError):
+    """A step of the build ended with an error of its own."""
+
+
+def vector_flags() -> list[str]:
+    """AVX2 where the processor has it. On Windows, GCC misaligns the stack for it."""
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    usable = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    has_them = "X86_V3" in usable or {"AVX2", "FMA3"} <= usable
+    return ["-mavx2", "-mfma"] if has_them and sys.platform != "win32" else []
+
+
 @dataclass(frozen=True)
 class Builder:
     toolchain: Toolchain
     is_threaded: bool
     progress: Progress
 
+    @cached_property
+    def flags(self) -> list[str]:
+        return ["-w", "-fno-math-errno", *vector_flags()]
+
+    @cached_property
+    def header(self) -> str:
+        """Ours reaches inside Stan, so it serves only the release that it is tested on."""
+        if self.toolchain.version.startswith(f"{install.VERSION}."):
+            return (TEMPLATES / "one_density.hpp").read_text(encoding="utf-8")
+        return "#include <stan/model/model_header.hpp>\n"
+
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.toolchain.identity, self.is_threaded, CXX_FLAGS
+        return self.toolchain.identity, self.is_threaded, self.flags, OPTIMISATION, self.header
 
-    def executable(self, code: str) -> Path:
-        name = cache.key(self.identity, code)
-        return cache.entry("programs", name, lambda folder: self.compile(code, folder)) / EXECUTABLE
+    def executable(self, code: str, is_optimized: bool = False) -> Path:
+        def build(folder: Path) -> None:
+            self.compile(code, folder, is_optimized)
+
+        name = cache.key(self.identity, code, is_optimized)
+        return cache.entry("programs", name, build) / EXECUTABLE
+
+    @property
+    def shared_name(self) -> str:
+        """A precompiled header serves only the very compiler that made it."""
+        return cache.key(self.identity, self.recipe["version"])
 
     def headers(self) -> Path:
-        """A precompiled header serves only the very compiler that made it."""
-        name = cache.key(self.identity, self.recipe["version"])
-        return cache.entry("headers", name, self.precompile)
+        return cache.entry("headers", self.shared_name, self.precompile)
 
     def announce(self, message: str) -> None:
         if self.progress.is_wanted and stanli.is_installed():
@@ -78,7 +112,7 @@ class Builder:
         if status:
             cache.check_for_full_disk(printed)
             ending = f"It was ended by signal {-status}, perhaps for memory." if status < 0 else ""
-            raise EngineError(f"{failure} {ending}\n{printed.strip()[-3000:]}")
+            raise CompilerFailed(f"{failure} {ending}\n{printed.strip()[-3000:]}")
         return printed
 
     @cached_property
@@ -107,12 +141,13 @@ class Builder:
 
     @property
     def compile_command(self) -> list[str]:
-        return [*self.recipe["compile"], *CXX_FLAGS]
+        level = OPTIMISATION.get("".join(self.recipe["compiler"]), [])
+        return [*self.recipe["compile"], *self.flags, *level]
 
     def precompile(self, folder: Path) -> None:
         self.progress.say("Precompiling Stan's headers (once).")
         header = folder / HEADER
-        header.write_text("#include <stan/model/model_header.hpp>\n")
+        header.write_text(self.header, encoding="utf-8")
         if self.recipe["compiler"] == ["clang"]:
             flags = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
             flags += ["-o", f"{header}.pch"]
@@ -121,46 +156,43 @@ class Builder:
         command = [*self.compile_command, "-x", "c++-header", header, *flags]
         self.run(command, "The C++ compiler failed on Stan's headers.", folder)
 
-    def main_object(self, headers: Path) -> Path:
-        """`make build` makes none for threads, and the CmdStan folder may be read-only."""
+    def main_object(self) -> Path:
+        """CmdStan's own has no threads, and would free vectors that we align for AVX wrongly."""
         source, built = (self.toolchain.cmdstan / name for name in self.recipe["main"])
-        if built.is_file():
+        if built.is_file() and not vector_flags():
             return built
 
         def build(folder: Path) -> None:
-            self.progress.say("Building CmdStan's main program (once: about a minute).")
+            self.progress.say("Building CmdStan's main program (once: under a minute).")
             command = [*self.compile_command, source, "-o", folder / built.name]
             self.run(command, "The C++ compiler failed on CmdStan's main program.", folder)
 
-        return cache.entry("headers", f"{headers.name}-main", build) / built.name
+        return cache.entry("headers", f"{self.shared_name}-main", build) / built.name
 
-    def compile(self, code: str, folder: Path) -> None:
+    def compile(self, code: str, folder: Path, is_optimized: bool) -> None:
         (folder / "model.stan").write_text(code, encoding="utf-8")
         with tempfile.TemporaryDirectory(dir=folder) as name:
             scratch = Path(name)
-            source, compiled = scratch / "model.hpp", scratch / "model.o"
-            stanc: list[Any] = [self.toolchain.cmdstan / "bin" / f"stanc{SUFFIX}"]
-            stanc += [folder / "model.stan", f"--o={source}", "--filename-in-msg=model.stan"]
-            self.run(stanc, "Stan rejected the program.", scratch)
+            self.translate(folder / "model.stan", scratch, is_optimized)
             self.announce("Compiling the model (once for each structure).")
-            headers, recipe = self.headers(), self.recipe
-            main = self.main_object(headers)
-            failure = (
-                "The C++ compiler failed. If the cache is damaged, run `formulastan cache --clear`."
-            )
-            include = ["-include", headers / HEADER]
-            self.run(
-                [*self.compile_command, *include, "-x", "c++", source, "-o", compiled],
-                failure,
-                scratch,
-            )
-            link = [
-                *recipe["link"],
-                compiled,
-                main,
-                *recipe["libraries"],
-                "-o",
-                folder / EXECUTABLE,
-            ]
-            self.run(link, failure, scratch)
+            headers, main = self.headers(), self.main_object()
+            compiled = scratch / "model.o"
+            command = [*self.compile_command, "-include", headers / HEADER]
+            command += ["-x", "c++", scratch / SOURCE, "-o", compiled]
+            try:
+                self.run(command, FAILED, scratch)
+            except CompilerFailed:
+                if not is_optimized:
+                    raise
+                # stanc's optimiser can ask for a signature that Stan's library lacks.
+                self.translate(folder / "model.stan", scratch, is_optimized=False)
+                self.run(command, FAILED, scratch)
+            link = [*self.recipe["link"], compiled, main, *self.recipe["libraries"]]
+            self.run([*link, "-o", folder / EXECUTABLE], FAILED, scratch)
         (folder / EXECUTABLE).chmod(0o700)
+
+    def translate(self, program: Path, scratch: Path, is_optimized: bool) -> None:
+        stanc = self.toolchain.cmdstan / "bin" / f"stanc{SUFFIX}"
+        options = [f"--o={scratch / SOURCE}", "--filename-in-msg=model.stan"]
+        command = [stanc, program, *options, *["--O1"] * is_optimized]
+        self.run(command, "Stan rejected the program.", scratch)

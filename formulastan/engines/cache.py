@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 from formulastan.errors import EngineError
 
 SEAL = "complete.json"
-MOST_ENTRIES = {"toolchain": 1, "headers": 4, "programs": 300}
+MOST_ENTRIES = {"toolchain": 1, "headers": 6, "programs": 300}
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # what some network disks answer
 
 

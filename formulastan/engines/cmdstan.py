@@ -23,7 +23,7 @@ SECONDS_BETWEEN_LOOKS = 0.1  # a wait with no end can sleep through Ctrl-C
 
 def sample(job: Job, chains: range, cores: int, progress: Progress) -> list[Output]:
     toolchain = find_toolchain(progress)
-    path = Builder(toolchain, job.threads > 1, progress).executable(job.code)
+    path = Builder(toolchain, job.threads > 1, progress).executable(job.code, job.is_optimized)
     try:
         from formulastan.engines.executable import THREADS_VARIABLE, Executable, contained
 

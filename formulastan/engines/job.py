@@ -64,6 +64,7 @@ class Job:
     threads: int = 1
     significant_figures: int = 17
     metric: Array | None = None  # the variances that the sampler starts from
+    is_optimized: bool = False  # whether the code is written for stanc's optimiser
 
     @property
     def chains(self) -> range:

@@ -43,7 +43,9 @@ def load(code: str, data: dict[str, Any], seed: int = 1, threads: int = 1) -> An
     try:
         with without_notes_on_speed():
             text = stan_json(data).decode()
-            return stanli.Model(stan_code=code, data=text, seed=seed, threads_per_chain=threads)
+            return stanli.Model(
+                stan_code=code, data=text, seed=seed, threads_per_chain=threads, fast_math=True
+            )
     except RuntimeError as error:
         raise cannot_run(error) from None
 
