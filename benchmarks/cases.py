@@ -223,10 +223,64 @@ STRUCTURES = [
     ),
 ]
 
+VISITS = "health + chronic + gender + school + insurance"
+NOT_RSTANARM: dict[str, str | None] = {"rstanarm": None}
+
+LIKELIHOODS = [
+    Case("NMES1988 negbinomial", "AER/NMES1988", f"visits ~ {VISITS}", "negbinomial"),
+    Case(
+        "NMES1988 hurdle",
+        "AER/NMES1988",
+        f"visits ~ {VISITS}; hu ~ chronic + insurance",
+        "hurdle_negbinomial",
+        spelling=NOT_RSTANARM | {"bambi": f"visits ~ {VISITS}; psi ~ chronic + insurance"},
+    ),
+    Case(
+        "bioChemists",
+        "pscl/bioChemists",
+        "art ~ fem + mar + kid5 + phd + ment",
+        "zero_inflated_poisson",
+        spelling=NOT_RSTANARM,
+    ),
+    Case(
+        "soup", "ordinal/soup", "SURENESS ~ PROD + (1|RESP)", "cumulative", ("RESP",), NOT_RSTANARM
+    ),
+    Case(
+        "children",
+        "mlmRev/Contraception",
+        "livch ~ age + urban + (1|district)",
+        "categorical",
+        ("district",),
+        NOT_RSTANARM,
+    ),
+    Case(
+        "Affairs",
+        "AER/Affairs",
+        "affairs | cens(-(affairs == 0)) ~ age + yearsmarried + religiousness + rating",
+        "gaussian",
+        spelling=BRMS_ONLY,
+    ),
+    Case(
+        "medpar",
+        "COUNT/medpar",
+        "los | trunc(lb = 1) ~ hmo + white + died + factor(type)",
+        "negbinomial",
+        spelling=BRMS_ONLY,
+    ),
+    Case(
+        "housing",
+        "MASS/housing",
+        "Cont | weights(Freq) ~ Infl + Type + Sat",
+        "bernoulli",
+        spelling=BRMS_ONLY,
+    ),
+]
+
 GROUPS = {
     "The cases that the fast forms were tuned on": TUNED,
     "Cases that were chosen afterwards": HELD_OUT,
     "Other families": FAMILIES,
+    "Zeros, categories, censoring, truncation and weights": LIKELIHOODS,
     "Curves": CURVES,
     "Several responses": SEVERAL,
     "Series and heavy-tailed groups": STRUCTURES,

@@ -14,7 +14,7 @@ from rattler.shell import ActivationVariables, Shell, activate
 HOME = user_cache_path("formulastan-benchmarks")
 WORKERS = Path(__file__).parent / "workers"
 R_PACKAGES = ["r-brms", "r-rstanarm", "r-cmdstanr", "r-jsonlite", "cmdstan=2.39"]
-R_PACKAGES += ["r-marginaleffects", "r-collapse"]
+R_PACKAGES += ["r-marginaleffects", "r-collapse", "r-glmmtmb"]
 
 
 def worker_command(tool: str, job: str) -> list[str]:

@@ -64,6 +64,7 @@ def compiling() -> dict[str, float]:
     toolchain = find_toolchain(Progress(True))
     builder = Builder(toolchain, False, Progress(False))
     builder.headers()
+    builder.main_object()
     cache.clear("programs")
     code = fs.Model("hit ~ x + (1|g)", grouped(100, 5)).stan_code()
     with tempfile.TemporaryDirectory() as folder:

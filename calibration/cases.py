@@ -104,8 +104,11 @@ FORMS = {
     ),
     "standardized and nested": Case("count | trials(n) ~ x + (1|site/g)", "binomial"),
     "collapsed rows": Case("hit ~ flag", "bernoulli", 200, options={"link": "probit"}),
-    "glm density": Case("count ~ x", "poisson"),
-    "threads": Case("hit ~ x", "bernoulli", 4000, settings={"chains": 1, "cores": 2}),
+    "vectorised counts": Case("count ~ x", "poisson"),
+    "series": Case("count ~ x", "negbinomial", 3000),
+    "threads": Case(
+        "y ~ x + ar(time, g)", rows=4000, settings={"chains": 1, "cores": 2}, is_serial=True
+    ),
     "bounded priors": Case("y ~ x", priors={"x": "exponential(2)", "sigma": "uniform(0.5, 2)"}),
     "textbook program": Case("y ~ x + (1|g)", settings={"optimize": False}),
 }

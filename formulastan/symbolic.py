@@ -14,9 +14,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
 from formulastan.errors import FormulaError
+from formulastan.rowwise import Rowwise, is_rowwise
 from formulastan.template_files import function_file
 
-# An array, a number or Code.
+# An array, a number, Code or Rowwise.
 Value = Any
 
 CHOICE, LOGIC, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(8)
@@ -51,6 +52,7 @@ STAN_NAMES = {
     "ndtri": "inv_Phi",
     "gamma": "tgamma",
     "gammaln": "lgamma",
+    "betaln": "lbeta",
     "owens_t": "owens_t",
 }
 
@@ -155,12 +157,17 @@ def paired(stan_name: str, numpy_side: Callable[..., Any], *definitions: str) ->
     def either(*arguments: Value) -> Value:
         if is_code(*arguments):
             return call(stan_name, *arguments, definitions=definitions)
-        return numpy_side(*arguments)
+        return Rowwise.of(either, *arguments) if is_rowwise(*arguments) else numpy_side(*arguments)
 
+    either.__name__ = stan_name
     return either
 
 
 def where(condition: Value, yes: Value, no: Value) -> Value:
+    if isinstance(condition, bool) and is_rowwise(yes, no):
+        return yes if condition else no
+    if is_rowwise(condition, yes, no):
+        return Rowwise.of(where, condition, yes, no)
     if not is_code(condition, yes, no):
         return np.where(condition, yes, no)
     parts = test, first, second = as_code(condition), as_code(yes), as_code(no)
@@ -168,8 +175,19 @@ def where(condition: Value, yes: Value, no: Value) -> Value:
     return Code(text, False, CHOICE, definitions_in(parts), parts)
 
 
+def piecewise(
+    x: Value, cut: float, below: Callable[[Value], Value], above: Callable[[Value], Value]
+) -> Value:
+    """Two functions that meet at `cut`. Whole vectors need no choice between them."""
+    if is_rowwise(x):
+        return below(np.minimum(x, cut)) + above(np.maximum(x, cut)) - below(cut)
+    return where(x > cut, above(x), below(x))
+
+
 def stack(values: Sequence[Value]) -> Value:
     """One value for each category."""
+    if is_rowwise(*values):
+        return np.fromiter(values, object)
     if not is_code(*values):
         return np.stack(np.broadcast_arrays(*values))
     parts = [as_code(value) for value in values]

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -151,6 +152,9 @@ STRUCTURES = {
     "quantile": ("y ~ x; quantile = 0.9", "asym_laplace", {}),
     "cbind": ("cbind(k, n - k) ~ x", None, {}),
     "baseline": ("f ~ x + (1|p|g)", "categorical", {"reference": "lo"}),
+    "no zeros": ("I(count + 1) | trunc(lb = 1) ~ x", "negbinomial", {}),
+    "censored hurdle": ("amount0 | cens(hit) ~ x; hu ~ z", "hurdle_lognormal", {}),
+    "varying zeros": ("count ~ x + (1|g); zi ~ z", "zero_inflated_negbinomial", {}),
     "repeated rows": ("hit ~ I(x > 0)", "bernoulli", {}),
     "exposure": poisson("count ~ x + offset(log(w)) + (1|g)"),
     "count slopes": poisson("count ~ x + (x + z|g)"),
@@ -221,6 +225,8 @@ CURVES = {
     "student groups": gaussian("y ~ x + (1|gr(g, dist = 'student'))"),
     "student slopes": ("hit ~ x + (x|gr(g, dist = 'student')) + (1|h)", None, {}),
     "student and normal groups": gaussian("y ~ x + (x||gr(h, dist = 'student')) + (1|g)"),
+    "monotonic alone": gaussian("y ~ x + mo(rank) * hit"),
+    "monotonic crossed": gaussian("y ~ x + mo(rank) + (1|g) + (1|h)"),
     "monotonic groups": gaussian("y | weights(w) ~ x + mo(rank) + (x|g)"),
     "measured groups": gaussian("y ~ me(x, s) + z + (1|g) + (1|h)"),
     "members and groups": gaussian("y ~ x + (1|mm(g, f)) + (x|h)"),
@@ -273,9 +279,9 @@ def model(name):
 
 
 @cache
-def plan(name):
+def plan(name, is_compiled=True):
     spec = model(name)._spec
-    return fast_plan(spec, spec.rows)
+    return fast_plan(spec, spec.rows, is_compiled=is_compiled)
 
 
 def threaded(name):
@@ -284,6 +290,8 @@ def threaded(name):
     for each in found.spec.responses:
         piece = found.pieces[found.likelihood_key(each.observations)]
         if isinstance(piece, RowLikelihood) and each.observations.has_independent_responses:
+            key = found.likelihood_key(each.observations)
+            found = replace(found, pieces=found.pieces | {key: RowLikelihood(each.observations)})
             with contextlib.suppress(Declined):
                 found = sliced(found, each, slices=4, threads=2)
     return found

@@ -16,6 +16,7 @@ from hypothesis import settings
 
 from formulastan.engines.build import Builder
 from formulastan.engines.toolchain import find_toolchain
+from formulastan.stan.forms import choose
 from tests.processes import QUIET
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -61,3 +62,9 @@ def no_figures_left_open():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture
+def two_threads_suffice(monkeypatch):
+    """To be chosen over the vectorised likelihood."""
+    monkeypatch.setattr(choose, "THREADS_TO_BEAT_VECTORS", 2)

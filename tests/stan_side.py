@@ -1,15 +1,20 @@
 """Evaluates generated programs at chosen points, through stanli."""
 
 import re
+import subprocess
 
 import numpy as np
+import pandas as pd
 
 from formulastan.engines import stanli
-from formulastan.engines.job import Output
+from formulastan.engines.build import Builder
+from formulastan.engines.job import Output, stan_json
+from formulastan.engines.toolchain import find_toolchain
 from formulastan.posterior.draws import Posterior
 from formulastan.stan.render import render
 from formulastan.terms.latent.measured import TrueValues
 from formulastan.terms.penalized import Penalized
+from tests.processes import QUIET
 
 
 class StanSide:
@@ -92,3 +97,17 @@ def correlations(parameter, draws):
     above = np.triu_indices(parameter.size, 1)
     matrices[:, above[0], above[1]] = matrices[:, above[1], above[0]] = draws[parameter].T
     return matrices
+
+
+def on_cmdstan(plan, points, folder):
+    """The log density and then its gradient, in a row for each point."""
+    program, toolchain = render(plan, is_neutral=True), find_toolchain(QUIET)
+    executable = Builder(toolchain, False, QUIET).executable(program.code, is_optimized=True)
+    (folder / "data.json").write_bytes(stan_json(program.data))
+    (folder / "points.json").write_bytes(stan_json({"params_r": points}))
+    command = [executable, "log_prob", "unconstrained_params=points.json", "data", "file=data.json"]
+    command += ["output", "sig_figs=17"]
+    subprocess.run(
+        command, cwd=folder, env=toolchain.environment(), check=True, capture_output=True
+    )
+    return pd.read_csv(folder / "output.csv", comment="#").to_numpy()

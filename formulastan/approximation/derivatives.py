@@ -10,8 +10,19 @@ import numpy as np
 
 from formulastan.approximation.linear import Problem
 from formulastan.arrays import Array
+from formulastan.parameters import Draws
 
 NUMBERS_PER_CHUNK = 1 << 17
+
+
+def constants_at(problem: Problem, free: list[Array]) -> Draws:
+    """From a (1, points) array for each of their elements, on its unconstrained scale."""
+    values, start = {}, 0
+    for parameter in problem.constants:
+        end = start + len(parameter.labels)
+        values[parameter] = parameter.constraint.constrained(np.vstack(free[start:end]))
+        start = end
+    return values
 
 
 def log_densities(
@@ -24,14 +35,9 @@ def log_densities(
     """
     count, points = len(problem.predictors), shifts.shape[1]
     result = np.empty((problem.count, points))
-    values, start = {}, count
-    for parameter in problem.constants:
-        end = start + len(parameter.labels)
-        free = np.vstack(inputs[start:end]) + shifts[start:end]
-        values[parameter] = np.tile(
-            parameter.constraint.constrained(free), 1 if effect_sds is None else 2
-        )
-        start = end
+    free = [each + shift for each, shift in zip(inputs[count:], shifts[count:], strict=True)]
+    copies = 1 if effect_sds is None else 2
+    values = {key: np.tile(each, copies) for key, each in constants_at(problem, free).items()}
     height = max(1, NUMBERS_PER_CHUNK // (points * len(inputs)))
     for first in range(0, problem.count, height):
         part = slice(first, first + height)

@@ -103,15 +103,6 @@ class Density:
         return symbolic.call(self.name + suffix, *y, *self.arguments, definitions=self.definitions)
 
 
-@dataclass(frozen=True)
-class Regression:
-    """A linear predictor in the parts that Stan's `_glm` densities take."""
-
-    x: Code
-    alpha: Code | None
-    beta: Code
-
-
 class Family:
     name: ClassVar[str]
     aliases: ClassVar[Sequence[str]] = ()
@@ -121,6 +112,7 @@ class Family:
     parameters: ClassVar[Sequence[FamilyParameter]] = ()
     response_terms: ClassVar[Sequence[str]] = ("weights", "cens", "trunc")
     stan: ClassVar[str | None] = None  # Stan's own distribution; without one, `logpdf` is printed
+    stan_glms: ClassVar[dict[str, str]] = {}  # Stan's fused densities, by link
     is_smooth: ClassVar[bool] = True  # whether the density has second derivatives
     has_heavy_tails: ClassVar[bool] = False  # then outlying rows can make a mode of their own
     is_circular: ClassVar[bool] = False
@@ -254,8 +246,9 @@ class Family:
     def stan_sample(self, theta: Theta) -> Code:
         return Density(self.stan or self.name, self.arguments(theta)).call("_rng")
 
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        return None
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        """`logpdf` of `Rowwise` parameters, where that needs another arrangement."""
+        return self.logpdf(y, theta)
 
     @property
     def density_suffix(self) -> str:
@@ -288,7 +281,3 @@ class Family:
             theta |= self.location([theta["eta"]])
         value = body(*map(Code, leading), theta)
         return symbolic.function(name, returns, leading | self.input_types, value)
-
-
-def glm(name: str, regression: Regression, *further: Value) -> Density:
-    return Density(name, [regression.x, regression.alpha or 0, regression.beta, *further])

@@ -19,13 +19,13 @@ from formulastan.families.base import (
     COUNTS,
     Density,
     Family,
-    Regression,
     Support,
     Theta,
     shape_parameter,
 )
 from formulastan.families.continuous import Shape
 from formulastan.formula.nodes import Call, Name
+from formulastan.rowwise import is_rowwise
 from formulastan.symbolic import Code, Value, call
 
 
@@ -57,6 +57,12 @@ def checked_categories(categories: Levels, site: Site) -> Levels:
 def log_softmax(scores: Array) -> Array:
     shifted = scores - scores.max(axis=0)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=0)))
+
+
+def vectorised_choice(y: Array, scores: Sequence[Value]) -> Value:
+    """The log of the softmax's entry for each row's category."""
+    chosen = sum((y == k) * score for k, score in enumerate(scores, 1) if is_rowwise(score))
+    return chosen - reduce(np.logaddexp, scores)
 
 
 class OneOfCategories(Family):
@@ -134,23 +140,14 @@ class Categorical(Softmax, OneOfCategories):
     def log_probabilities(self, theta: Theta) -> Array:
         return log_softmax(theta["eta"])
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        return vectorised_choice(y, theta["eta"])
+
     def stan_density(self, theta: Theta) -> Density:
         return Density("categorical_logit", [theta["eta"]], is_vectorised=False)
 
     def stan_sample(self, theta: Theta) -> Code:
         return self.stan_density(theta).call("_rng")
-
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        def side_by_side(columns: list[Code]) -> Code:
-            zeros = call("zeros_vector", call("rows", columns[0]))
-            return reduce(lambda a, b: call("append_col", a, b), self.with_baseline(columns, zeros))
-
-        alphas = [regression.alpha or Code("0") for regression in regressions]
-        x = regressions[0].x
-        if any(alpha.is_vector for alpha in alphas) or any(r.x.text != x.text for r in regressions):
-            return None
-        beta = side_by_side([regression.beta for regression in regressions])
-        return Density("categorical_logit_glm", [x, self.location(alphas)["eta"], beta])
 
 
 class SeveralColumns(Softmax):
@@ -177,14 +174,21 @@ class SeveralColumns(Softmax):
         return symbolic.paired("softmax", lambda eta: special.softmax(eta, axis=0))(theta["eta"])
 
 
+def log_orderings(counts: Array) -> Array:
+    return np.asarray(special.gammaln(counts.sum(axis=0) + 1) - special.gammaln(counts + 1).sum(0))
+
+
 class Multinomial(SeveralColumns):
     name = "multinomial"
     support = COUNTS
     response_terms = ("weights", "trials")
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
-        ways = special.gammaln(y.sum(axis=0) + 1) - special.gammaln(y + 1).sum(axis=0)
-        return ways + (y * log_softmax(theta["eta"])).sum(axis=0)
+        return log_orderings(y) + (y * log_softmax(theta["eta"])).sum(axis=0)
+
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        chosen = sum(counts * score for counts, score in zip(y, theta["eta"], strict=True))
+        return log_orderings(y) + chosen - y.sum(axis=0) * reduce(np.logaddexp, theta["eta"])
 
     def mean(self, theta: Theta) -> Array:
         return np.asarray(theta["trials"] * self.shares(theta))
@@ -219,6 +223,12 @@ class Dirichlet(SeveralColumns):
         (alpha,) = self.arguments(theta)
         kernel = (alpha - 1) * np.log(y) - special.gammaln(alpha)
         return kernel.sum(axis=0) + special.gammaln(theta["phi"])
+
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        phi, log_total = theta["phi"], reduce(np.logaddexp, theta["eta"])
+        alphas = zip((phi * np.exp(eta - log_total) for eta in theta["eta"]), y, strict=True)
+        kernels = ((alpha - 1) * np.log(share) - special.gammaln(alpha) for alpha, share in alphas)
+        return sum(kernels) + special.gammaln(phi)
 
     def mean(self, theta: Theta) -> Array:
         return np.asarray(self.shares(theta))

@@ -13,10 +13,8 @@ from formulastan.families.base import (
     Density,
     Family,
     FamilyParameter,
-    Regression,
     Support,
     Theta,
-    glm,
     probability_parameter,
     scale_parameter,
     shape_parameter,
@@ -33,6 +31,7 @@ from formulastan.symbolic import (
     log_diff_exp,
     log_normal_cdf,
     paired,
+    piecewise,
     where,
 )
 from formulastan.template_files import function_file, function_template
@@ -46,8 +45,8 @@ def standardized(y: Value, theta: Theta) -> Value:
     return (y - theta["mu"]) / theta["sigma"]
 
 
-def log_normal_pdf(z: Array) -> Array:
-    return np.asarray(-0.5 * np.square(z) - LOG_SQRT_2PI)
+def log_normal_pdf(z: Value) -> Value:
+    return -0.5 * np.square(z) - LOG_SQRT_2PI
 
 
 def log_normal_mass(a: Array, b: Array) -> Array:
@@ -93,11 +92,6 @@ class Gaussian(Symmetric):
 
     def as_normal(self, y: Array) -> Array | None:
         return y if self.link.name == "identity" else None
-
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        if self.link.name != "identity":
-            return None
-        return glm("normal_id_glm", regressions[0], theta["sigma"])
 
 
 class Student(Symmetric):
@@ -174,7 +168,7 @@ class SkewNormal(Family):
     def logpdf(self, y: Value, theta: Theta) -> Value:
         xi, omega, alpha = self.arguments(theta)
         z = (y - xi) / omega
-        return log_normal_pdf(z) + special.log_ndtr(alpha * z) + np.log(2 / omega)
+        return log_normal_pdf(z) + log_normal_cdf(alpha * z) + np.log(2 / omega)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         xi, omega, alpha = self.arguments(theta)
@@ -211,7 +205,8 @@ class AsymmetricLaplace(Family):
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
         mu, sigma, p = self.arguments(theta)
-        return np.log(p * (1 - p) / sigma) - (y - mu) / sigma * where(y < mu, p - 1, p)
+        loss = piecewise((y - mu) / sigma, 0, lambda z: (p - 1) * z, lambda z: p * z)
+        return np.log(p * (1 - p) / sigma) - loss
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         mu, sigma, p = self.arguments(theta)

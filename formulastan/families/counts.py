@@ -1,7 +1,6 @@
 """Families for counts, with and without a number of trials, and for yes-or-no responses."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,10 +17,8 @@ from formulastan.families.base import (
     Density,
     Family,
     FamilyParameter,
-    Regression,
     Support,
     Theta,
-    glm,
     shape_parameter,
 )
 from formulastan.families.categorical import category_codes, reference_position
@@ -29,10 +26,11 @@ from formulastan.families.continuous import Shape
 from formulastan.families.links import POSITIVE_LINKS, PROBABILITY_LINKS
 from formulastan.families.tails import log_beta_below, log_gamma_tail
 from formulastan.priors.distributions import POSITIVE, UNIT
-from formulastan.symbolic import Code, Value, as_code, paired
-from formulastan.template_files import function_file, function_template
+from formulastan.symbolic import Code, Value, paired, where
+from formulastan.template_files import function_file
 
 LARGEST_EXACT_RATE = 1e15
+FEW_ROWS = 50
 
 
 def poisson_draws(rate: Array, rng: Generator, size: Shape) -> Array:
@@ -46,9 +44,15 @@ def log_choose(n: Array, k: Array) -> Array:
     return np.asarray(-special.betaln(n - k + 1, k + 1) - np.log1p(n))
 
 
-def log_ways(a: Array, k: Any) -> Array:
+def log_ways(a: Value, k: Value) -> Value:
     """log choose(k + a - 1, k), which keeps its digits however large or small a is."""
-    return np.asarray(-special.betaln(a, k + 1) - np.log(k + a))
+    is_one_for_all_rows = isinstance(a, np.ndarray) and a.shape[:-1] == (1,)
+    if is_one_for_all_rows and np.shape(k)[1:] == (1,) and len(k) > FEW_ROWS:
+        distinct, positions = np.unique(k[:, 0], return_inverse=True)
+        return (-special.betaln(a, distinct[:, None] + 1) - np.log(distinct[:, None] + a))[
+            positions
+        ]
+    return -special.betaln(a, k + 1) - np.log(k + a)
 
 
 class Poisson(Family):
@@ -57,6 +61,7 @@ class Poisson(Family):
     links = POSITIVE_LINKS
     domain = POSITIVE
     stan = "poisson"
+    stan_glms: ClassVar[dict[str, str]] = {"log": "poisson_log_glm"}
 
     def has_log_scale(self, theta: Theta) -> bool:
         return self.link.name == "log" and "eta" in theta
@@ -86,9 +91,6 @@ class Poisson(Family):
     def stan_sample(self, theta: Theta) -> Code:
         return self.stan_density(theta).call("_rng")
 
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        return glm("poisson_log_glm", regressions[0]) if self.has_log_scale(theta) else None
-
 
 class NegativeBinomial(Poisson):
     """The variance is mu + mu^2 / shape."""
@@ -97,11 +99,16 @@ class NegativeBinomial(Poisson):
     aliases: ClassVar[Sequence[str]] = ("negativebinomial", "negative_binomial")
     parameters: ClassVar[Sequence[FamilyParameter]] = (shape_parameter("shape", 3),)
     stan = "neg_binomial_2"
+    stan_glms: ClassVar[dict[str, str]] = {}
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
         mu, shape = self.arguments(theta)
         ways = log_ways(shape, y)
         return ways + special.xlogy(y, mu / (mu + shape)) + self.log_at_zero(theta)
+
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        mu, shape = self.arguments(theta)
+        return log_ways(shape, y) + y * np.log(mu / shape) - (y + shape) * np.log1p(mu / shape)
 
     def log_at_zero(self, theta: Theta) -> Value:
         """Stan's density loses the digits of its gradient here, which a hurdle divides by."""
@@ -122,14 +129,6 @@ class NegativeBinomial(Poisson):
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         mu, shape = self.arguments(theta)
         return poisson_draws(rng.standard_gamma(shape, size) * (mu / shape), rng, size)
-
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        shape, alpha = self.arguments(theta)[1], regressions[0].alpha
-        if not self.has_log_scale(theta) or as_code(shape).is_vector:
-            return None
-        kind = "vector" if alpha is not None and alpha.is_vector else "real"
-        definitions = [function_template("negbinomial_glm_lpmf", alpha=kind)]
-        return replace(glm("negbinomial_glm", regressions[0], shape), definitions=definitions)
 
 
 class Geometric(NegativeBinomial):
@@ -184,18 +183,13 @@ class Binomial(Family):
         arguments = [*self.arguments(theta)[:-1], self.log_odds(theta)]
         return Density(f"{self.stan}_logit", arguments, is_vectorised=self.link.name == "logit")
 
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        if self.link.name != "logit":
-            return None
-        density = glm(f"{self.stan}_logit_glm", regressions[0])
-        return Density(density.name, [*self.arguments(theta)[:-1], *density.arguments])
-
 
 class Bernoulli(Binomial):
     name = "bernoulli"
     support = Support("0 and 1, booleans, or two labels", 0, 1, True, True, is_discrete=True)
     response_terms = ("weights",)
     stan = "bernoulli"
+    stan_glms: ClassVar[dict[str, str]] = {"logit": "bernoulli_logit_glm"}
 
     outcomes = Levels((0, 1))  # the event is the second
 
@@ -239,6 +233,11 @@ class Bernoulli(Binomial):
         odds = (2 * y - 1) * self.log_odds(theta)
         return np.minimum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        if self.link.name == "logit":
+            return special.log_expit((2 * y - 1) * theta["eta"])
+        return where(y == 1, *self.link.log_tails(theta["eta"]))
+
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         return np.asarray(rng.random(size) < theta["mu"])
 
@@ -250,7 +249,7 @@ BETA_BINOMIAL = function_file("stable_beta_binomial_lpmf")
 BETA_BINOMIAL_SUM = function_file("beta_binomial_log_sum")
 
 
-def beta_binomial_logpdf(y: Any, trials: Array, a: Array, b: Array) -> Array:
+def beta_binomial_logpdf(y: Value, trials: Value, a: Value, b: Value) -> Value:
     return log_ways(a, y) + log_ways(b, trials - y) - log_ways(a + b, trials)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from formulastan.symbolic import Value, log1m, log1m_exp, log1p_exp, log_normal_cdf, where
+from formulastan.symbolic import Value, log1m, log1m_exp, log1p_exp, log_normal_cdf, piecewise
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Link:
     inverse: Callable[[Value], Value]
     # Of the probability that the inverse gives: unlike the probability, exact in both tails.
     exact_log_odds: Callable[[Value], Value] | None = None
+    exact_log_tails: Callable[[Value], tuple[Value, Value]] | None = None
     is_unitless: bool = True
     latent_variance: float | None = None  # of the distribution whose CDF the inverse is
 
@@ -24,6 +25,13 @@ class Link:
         if self.exact_log_odds:
             return self.exact_log_odds(eta)
         return special.logit(self.inverse(eta))
+
+    def log_tails(self, eta: Value) -> tuple[Value, Value]:
+        """The logs of that probability and of its complement."""
+        if self.exact_log_tails:
+            return self.exact_log_tails(eta)
+        odds = self.log_odds(eta)
+        return special.log_expit(odds), special.log_expit(-odds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return link, (self.name,)
@@ -37,8 +45,21 @@ def cauchy_log_odds(eta: Value) -> Value:
     return np.log(np.arctan2(1, -eta) / np.arctan2(1, eta))
 
 
-def cloglog_log_odds(eta: Value) -> Value:
-    return where(eta < -40, eta, log1m_exp(-np.exp(eta)) + np.exp(eta))
+def log_event_by(log_hazard: Value) -> Value:
+    """log(1 - exp(-hazard)), also where the cumulative hazard underflows or overflows."""
+
+    def unless_tiny(x: Value) -> Value:
+        return piecewise(x, 6, lambda x: log1m_exp(-np.exp(x)), lambda _: 0)
+
+    return piecewise(log_hazard, -40, lambda x: x, unless_tiny)
+
+
+def cloglog_log_tails(eta: Value) -> tuple[Value, Value]:
+    return log_event_by(eta), -np.exp(eta)
+
+
+def probit_log_tails(eta: Value) -> tuple[Value, Value]:
+    return log_normal_cdf(eta), log_normal_cdf(-eta)
 
 
 LINKS = {
@@ -54,14 +75,16 @@ LINKS = {
             "probit",
             special.ndtri,
             special.ndtr,
-            lambda eta: log_normal_cdf(eta) - log_normal_cdf(-eta),
+            lambda eta: np.subtract(*probit_log_tails(eta)),
+            probit_log_tails,
             latent_variance=1,
         ),
         Link(
             "cloglog",
             lambda mu: np.log(-log1m(mu)),
             lambda eta: -np.expm1(-np.exp(eta)),
-            cloglog_log_odds,
+            lambda eta: np.subtract(*cloglog_log_tails(eta)),
+            cloglog_log_tails,
             latent_variance=np.pi**2 / 6,
         ),
         Link(

@@ -14,15 +14,16 @@ from formulastan.design.factors import column_as_factor
 from formulastan.design.levels import Levels, as_number, labels_of
 from formulastan.design.values import Site
 from formulastan.errors import DataError, listing
-from formulastan.families.base import Density, Regression, Theta
+from formulastan.families.base import Density, Theta
 from formulastan.families.categorical import (
     OneOfCategories,
     checked_categories,
     log_softmax,
     picked,
+    vectorised_choice,
 )
 from formulastan.families.links import CDF_LINKS, Link
-from formulastan.symbolic import Code, Value
+from formulastan.symbolic import Code, Value, where
 from formulastan.template_files import function_template
 
 FILLS_GAPS = "ratings that nobody chose are categories"  # its key among what is learned
@@ -47,10 +48,10 @@ def stan_log_odds(link: Link, x: Code) -> Code:
     return symbolic.call(name, x, definitions=definitions)
 
 
-def log_expit_difference(upper: Array, lower: Array) -> Array:
+def log_expit_difference(upper: Value, lower: Value) -> Value:
     """log(expit(upper) - expit(lower)), exact in both tails."""
     gap = symbolic.log1m_exp(lower - upper)
-    return np.asarray(special.log_expit(upper) + special.log_expit(-lower) + gap)
+    return special.log_expit(upper) + special.log_expit(-lower) + gap
 
 
 class Ordinal(OneOfCategories):
@@ -100,6 +101,11 @@ class Ordinal(OneOfCategories):
     def log_odds(self, theta: Theta) -> Array:
         return np.asarray(self.link.log_odds(self.distance(theta["threshold"], theta["eta"])))
 
+    def distances(self, theta: Theta) -> dict[int, Value]:
+        """By the number of the category below each threshold."""
+        thresholds = enumerate(theta["threshold"], 1)
+        return {k: self.distance(threshold, theta["eta"]) for k, threshold in thresholds}
+
     def stan_density(self, theta: Theta) -> Density:
         name = f"{self.name}_{self.link.name}"
         odds = {
@@ -142,16 +148,22 @@ class Cumulative(Ordinal):
 
         return log_expit_difference(odds_at(y - 1, np.inf), odds_at(y - 2, -np.inf))
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        distances, total = self.distances(theta), 0
+        for k, distance in distances.items():
+            below, above = self.link.log_tails(distance)
+            total += where(y == k, below, 0) + where(y == k + 1, above, 0)
+        # On the logit scale, eta drops out of the difference between two log odds.
+        is_logit = self.link.name == "logit"
+        odds = theta["threshold"] if is_logit else map(self.link.log_odds, distances.values())
+        for k, (lower, upper) in enumerate(itertools.pairwise(odds), 2):
+            total += where(y == k, symbolic.log1m_exp(lower - upper), 0)
+        return total
+
     def stan_density(self, theta: Theta) -> Density:
         if self.link.name != "logit":
             return super().stan_density(theta)
         return Density("ordered_logistic", [theta["eta"], theta["threshold"]])
-
-    def stan_glm(self, regressions: Sequence[Regression], theta: Theta) -> Density | None:
-        only = regressions[0]
-        if self.link.name != "logit" or only.alpha:
-            return None
-        return Density("ordered_logistic_glm", [only.x, only.beta, theta["threshold"]])
 
 
 def sequential(stop: Array) -> Array:
@@ -159,6 +171,11 @@ def sequential(stop: Array) -> Array:
     zero = np.zeros_like(stop[:1])
     reached = np.r_[zero, np.cumsum(special.log_expit(-stop), axis=0)]
     return np.asarray(reached + np.r_[special.log_expit(stop), zero])
+
+
+def vectorised_steps(y: Array, steps: dict[int, tuple[Value, Value]]) -> Value:
+    """From the log probabilities of stopping at each category, and of going on."""
+    return sum(where(y == k, stop, 0) + where(y > k, go, 0) for k, (stop, go) in steps.items())
 
 
 def stopping_shares(counts: Array) -> Array:
@@ -176,6 +193,10 @@ class StoppingRatio(Ordinal):
     def log_probabilities(self, theta: Theta) -> Array:
         return sequential(self.log_odds(theta))
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        distances = self.distances(theta).items()
+        return vectorised_steps(y, {k: self.link.log_tails(each) for k, each in distances})
+
 
 class ContinuationRatio(Ordinal):
     """P(y > k | y >= k) = F(eta - threshold[k])."""
@@ -191,6 +212,10 @@ class ContinuationRatio(Ordinal):
     def log_probabilities(self, theta: Theta) -> Array:
         return sequential(-self.log_odds(theta))
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        distances = self.distances(theta).items()
+        return vectorised_steps(y, {k: self.link.log_tails(each)[::-1] for k, each in distances})
+
 
 class AdjacentCategory(ContinuationRatio):
     """P(y = k + 1 | y is k or k + 1) = F(eta - threshold[k])."""
@@ -203,3 +228,7 @@ class AdjacentCategory(ContinuationRatio):
     def log_probabilities(self, theta: Theta) -> Array:
         odds = self.log_odds(theta)
         return log_softmax(np.r_[np.zeros_like(odds[:1]), np.cumsum(odds, axis=0)])
+
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        odds = map(self.link.log_odds, self.distances(theta).values())
+        return vectorised_choice(y, [0, *itertools.accumulate(odds)])

@@ -25,11 +25,11 @@ from formulastan.families.continuous import (
     log_normal_pdf,
     standardized,
 )
-from formulastan.families.links import POSITIVE_LINKS
+from formulastan.families.links import POSITIVE_LINKS, log_event_by
 from formulastan.families.tails import log_gamma_tail
 from formulastan.priors.distributions import POSITIVE
 from formulastan.priors.prior import Prior
-from formulastan.symbolic import Code, Value, call, log1m_exp, log_diff_exp, log_normal_cdf, where
+from formulastan.symbolic import Code, Value, call, log_diff_exp, log_normal_cdf, where
 from formulastan.template_files import function_file
 
 
@@ -95,6 +95,10 @@ class ShiftedLognormal(Lognormal):
         unshifted = Lognormal(self.link).log_density(y - theta["ndt"], theta)
         return where(y > theta["ndt"], unshifted, -np.inf)
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        """Below `ndt` the log is not a number, which Stan rejects."""
+        return super().logpdf(y - theta["ndt"], theta)
+
     def logcdf(self, y: Value, theta: Theta) -> Value:
         return where(y > theta["ndt"], super().logcdf(y - theta["ndt"], theta), -np.inf)
 
@@ -152,12 +156,6 @@ class Gamma(PositiveMean):
     def sample(self, theta: Theta, rng: Generator, size: Shape) -> Array:
         shape, rate = self.arguments(theta)
         return np.asarray(rng.standard_gamma(shape, size) / rate)
-
-
-def log_event_by(log_hazard: Value) -> Value:
-    """log(1 - exp(-hazard)), also where the cumulative hazard underflows or overflows."""
-    between = log1m_exp(-np.exp(log_hazard))
-    return where(log_hazard < -40, log_hazard, where(log_hazard > 6, 0, between))
 
 
 class Weibull(PositiveMean):

@@ -43,6 +43,11 @@ class Beta(Family):
         a, b = self.arguments(theta)
         return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b)
 
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        a, b = self.arguments(theta)
+        log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(theta["phi"])
+        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - log_beta
+
     def logcdf(self, y: Value, theta: Theta) -> Value:
         return log_beta_below(special.logit(y), *self.arguments(theta))
 
@@ -68,9 +73,14 @@ class BetaWithEnds(Family):
         raise NotImplementedError
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
+        return self.with_ends(y, Beta(self.link).log_density(y, theta), theta)
+
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        return self.with_ends(y, Beta(self.link).vectorised_logpdf(y, theta), theta)
+
+    def with_ends(self, y: Value, beta_density: Value, theta: Theta) -> Value:
         zero, between, one = self.log_shares(theta)
-        inside = between + Beta(self.link).log_density(y, theta)
-        return where(y == 0, zero, where(y == 1, one, inside))
+        return where(y == 0, zero, where(y == 1, one, between + beta_density))
 
     def mean(self, theta: Theta) -> Array:
         _, between, one = self.log_shares(theta)

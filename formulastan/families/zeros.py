@@ -46,8 +46,13 @@ class ExtraZeros(Family):
         return np.log(theta[self.zero])
 
     def logpdf(self, y: Value, theta: Theta) -> Value:
-        positive = self.log_scale(theta) + self.base.log_density(y, theta)
-        return where(y == 0, self.log_zero(theta), positive)
+        return self.with_zeros(y, self.base.log_density(y, theta), theta)
+
+    def vectorised_logpdf(self, y: Array, theta: Theta) -> Value:
+        return self.with_zeros(y, self.base.vectorised_logpdf(y, theta), theta)
+
+    def with_zeros(self, y: Value, base_density: Value, theta: Theta) -> Value:
+        return where(y == 0, self.log_zero(theta), self.log_scale(theta) + base_density)
 
     def logcdf(self, y: Value, theta: Theta) -> Value:
         return where(y == 0, self.log_zero(theta), log1m_exp(self.logccdf_above_zero(y, theta)))

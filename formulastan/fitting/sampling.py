@@ -23,6 +23,7 @@ from formulastan.posterior.diagnostics import Diagnostics, diagnose
 from formulastan.posterior.draws import Posterior
 from formulastan.spec.model_spec import ModelSpec
 from formulastan.stan.forms.choose import fast_plan
+from formulastan.stan.forms.series import InexactSeries, without_series
 from formulastan.stan.forms.starts import begun_at_mode
 from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE
 from formulastan.stan.plan import Plan
@@ -52,7 +53,7 @@ def plan_for(spec: ModelSpec, rows: JointRows, settings: Settings, may_whiten: b
     chains = settings.chains if settings.algorithm == "nuts" else cores
     is_stanli = named_engine(settings.engine) == "stanli"
     rows_per_slice = stanli.FEWEST_ROWS_PER_SLICE if is_stanli else FEWEST_ROWS_PER_SLICE
-    return fast_plan(spec, rows, cores, chains, may_whiten, rows_per_slice)
+    return fast_plan(spec, rows, cores, chains, may_whiten, rows_per_slice, not is_stanli)
 
 
 def first_sampler(plan: Plan, settings: Settings) -> Sampler:
@@ -106,7 +107,10 @@ def attempt(
         output = execute(compiled, plan, sampler, settings, reaches)
     except EngineError as error:
         raise EngineError(compiled.in_names_of(readable, str(error))) from None
-    posterior = read_back(output, compiled, plan, settings)
+    try:
+        posterior = read_back(output, compiled, plan, settings)
+    except InexactSeries:
+        return attempt(without_series(plan), sampler, settings, reaches)
     redrawn = [block.effects for block in plan.spec.blocks if block not in plan.pieces]
     has_all_rows = math.isclose(plan.rows.total_weight, plan.spec.rows.total_weight)
     diagnostics = diagnose(posterior, sampler.max_treedepth, redrawn, plan.rivals, has_all_rows)
@@ -150,6 +154,7 @@ def run_from(
         plan.threads,
         plan.significant_figures,
         program.metric() if sampler.adapts_metric else None,
+        is_optimized=not plan.is_textbook,
     )
     progress = Progress(settings.progress)
     return run(settings.chosen_engine, job, settings.usable_cores, progress, settings.executor)

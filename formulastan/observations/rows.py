@@ -1,6 +1,6 @@
 """Rows as arrays: those of one response, and those of all a model's responses together."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -34,6 +34,16 @@ class Rows:
 
         terms = {term: taken(encoded) for term, encoded in self.terms.items()}
         return Rows(self.table, terms, taken(self.values), self.numbers[part])
+
+    def patterns(self, arrays: Iterable[Array], most: float) -> tuple[Array, Array] | None:
+        """Each distinct row's first position, and each row's number among them, if they are few."""
+        first, pattern = np.zeros(1, np.intp), np.zeros(self.count, np.int64)
+        for column in (each for array in arrays for each in array.reshape(self.count, -1).T):
+            values, codes = np.unique(column, return_inverse=True)
+            _, first, pattern = np.unique(pattern * len(values) + codes, True, True)
+            if len(first) > most:
+                return None
+        return first, pattern
 
     def noise(
         self,

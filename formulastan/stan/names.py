@@ -23,7 +23,8 @@ mode posterior_cholesky P M shift origin stan Eigen std
 # The endings of Stan's and our own functions, and names that C++ may define as macros.
 UNUSABLE = re.compile(
     r".*_(lu?p[dm]f|l?c?cdf|rng|lp|log_(odds|sum|below|above|between|slope|density|densities)|jacobian|by_group|squares)"
-    r"|monotonic_heights|cholesky_from_free|implied_true_values|carried_over|stabilized_spread|standardized_weights"
+    r"|monotonic_heights|cholesky_from_free|implied_true_values|carried_over|sums_of_runs|stabilized_spread|standardized_weights"
+    r"|(quick|rough)_log(1[pm]_exp|_Phi)"
     r"|[A-Z][A-Z0-9_]+"
 )
 RESERVED = frozenset(KEYWORDS.split())

@@ -97,6 +97,10 @@ class RowView(RowSet):
     def sliced(self) -> "RowView":
         return replace(self, is_slice=True)
 
+    def of_rows(self, rows: Rows) -> "RowView":
+        """For a program that has these in place of the response's own."""
+        return replace(self, rows=rows)
+
     def of(self, term: Term) -> Encoded:
         return self.rows.terms[term]
 

@@ -80,7 +80,7 @@ def test_stan_draws_new_student_groups_as_numpy_does():
         ("amount | cens(kind == 1) + weights(w) ~ x", "exponential"),
     ],
 )
-def test_threads_keep_the_density_and_the_seed(formula, family):
+def test_threads_keep_the_density_and_the_seed(formula, family, two_threads_suffice):
     model = fs.Model(formula, catalogue.make_data(4001), family)
     options = {"chains": 1, "seed": 1, "progress": False, "adapt_delta": 0.9}
     shared, again, alone = (model.fit(cores=cores, **options) for cores in (2, 3, 1))

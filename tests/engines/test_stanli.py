@@ -89,7 +89,7 @@ def test_the_bar_follows_the_iterations(engine, monkeypatch, capfd):
     "formula, family",
     [("count ~ x + (1|g)", "poisson"), ("hit ~ x + z", "bernoulli"), ("y ~ x", "student")],
 )
-def test_threads_share_a_chains_rows(formula, family):
+def test_threads_share_a_chains_rows(formula, family, two_threads_suffice):
     spec = fs.Model(formula, catalogue.make_data(25_001), family)._spec
     settings = [Settings(chains=1, cores=cores, engine="stanli") for cores in (2, 1)]
     shared, alone = (render(plan_for(spec, spec.rows, each), is_neutral=True) for each in settings)

@@ -6,12 +6,12 @@
 // - Standardized effects of g: sampled as `z`, their deviation from what the other parameters
 //   predict.
 // - Stabilized spreads: sampled on a scale where they are nearly normal.
-// - Stan's fused `_glm` density.
+// - Vectorised likelihood: dot products of the data with a few vectors.
 // Passed over:
 // - Integrated effects: the response is not plainly normal with a constant sigma.
 // - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
-// - Threads: there are too few rows to share.
+// - Series: it needs one response, and every parameter whitened.
 functions {
   // A positive spread: linear in `raw` below the noise, and exponential above it.
   vector stabilized_spread(vector raw, vector noise, vector scale, vector center) {
@@ -90,11 +90,11 @@ data {
   int<lower=0> J_g;  // levels of g: 5
   int<lower=0> K;  // slopes (x): 1
   int<lower=0> N;  // rows: 40
+  int<lower=0> N_part;  // rows that share some addends: 40
 
   // Observations
   vector[K] X_mean;  // each column's mean
   matrix[3, 3] uncenter_g;  // takes effects from the predictors' means to zero
-  array[N] int<lower=0> count;
   matrix[N, K] X;  // predictors
   array[N] int<lower=1, upper=J_g> g;
   vector[N] x;
@@ -116,6 +116,8 @@ data {
   vector[3 * J_g] score_g;  // the log-likelihood's linear term in the effects
   matrix[3 * J_g, P] score_slope_g;  // how it changes with raw
   matrix[J_g, 9] information_g;  // the data's precision for each level
+  vector[N_part] multiplier_2;
+  vector[N_part] multiplier_3;
 }
 transformed data {
   matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
@@ -154,8 +156,11 @@ model {
   to_vector(w_g) ~ std_normal();
   matrix[J_g, 3] u_g = w_g * diag_pre_multiply(sd_g_centered, L_g_centered)' * uncenter_g';
 
-  vector[N] others = Intercept_centered + u_g[g, 1];
-  others += x .* u_g[g, 2];
-  others += z .* u_g[g, 3];
-  count ~ poisson_log_glm(X_centered, others, b);
+  vector[N] log_mu = rep_vector(Intercept_centered, N);
+  log_mu += X_centered * b;
+  log_mu += u_g[g, 1];
+  log_mu += x .* u_g[g, 2];
+  log_mu += z .* u_g[g, 3];
+  target += dot_product(multiplier_2, log_mu);
+  target += dot_product(multiplier_3, exp(log_mu));
 }

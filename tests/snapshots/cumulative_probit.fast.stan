@@ -3,11 +3,11 @@
 //
 // This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
 // - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+// - Vectorised likelihood: dot products of the data with a few vectors.
 // Passed over:
 // - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
-// - Fused density: Stan has none for this model.
-// - Threads: there are too few rows to share.
+// - Series: there are too few rows for so many parameters.
 functions {
   // An ordered vector, from its first element and the logs of its gaps.
   vector increasing(vector free) {
@@ -19,30 +19,29 @@ functions {
     return sum(log(tail(x, rows(x) - 1) - head(x, rows(x) - 1)));
   }
 
-  // Stan's std_normal_lcdf has a gradient of about four digits, and of none far in its tail.
-  real log_Phi(real z) {
-    if (z > -30) {
-      return log(erfc(-z / sqrt2()) / 2);
+  // log(Phi(z)) for a vector. Below -30 it continues by the asymptotic series of Mills's ratio.
+  vector quick_log_Phi(vector z) {
+    if (dot_self(square(square(z))) < 6e11) {  // then no element is that far out
+      return log(erfc(z * -sqrt(0.5)) / 2);
     }
-    real s = inv_square(z);  // the asymptotic series of Mills's ratio
-    real series = log1m(s * (1 - 3 * s * (1 - 5 * s * (1 - 7 * s))));
-    return series - square(z) / 2 - log(-z * sqrt(2 * pi()));
+    vector[rows(z)] gap = -30 - z;
+    vector[rows(z)] excess = (gap + abs(gap)) / 2;
+    vector[rows(z)] far = 30 + excess;
+    vector[rows(z)] s = inv_square(far);
+    vector[rows(z)] series = 1 - s .* (1 - 3 * s .* (1 - 5 * s .* (1 - 7 * s)));
+    real at_30 = 1 - (1 - (1 - (1 - 7 / 900.0) * 5 / 900) * 3 / 900) / 900;
+    vector[rows(z)] beyond = log(series ./ far * (30 / at_30)) - excess .* (30 + excess / 2);
+    return log(erfc((z + excess) * -sqrt(0.5)) / 2) + beyond .* (excess ./ (excess + 1e-100));
   }
 
-  real probit_log_odds(real x) {
-    return log_Phi(x) - log_Phi(-x);
-  }
-
-  real cumulative_probit_lpmf(int y, real eta, vector threshold) {
-    if (y == 1) {
-      return log_inv_logit(probit_log_odds(threshold[y] - eta));
+  // log(1 - exp(x)), several times sooner than log1m_exp; tiny results lose their digits.
+  vector rough_log1m_exp(vector x) {
+    // then no element is so near 0 that the difference cancels
+    if (sum(inv(x - 1e-100)) > -1e7) {
+      vector[rows(x)] rest = 1 - exp(x);
+      return log(rest);
     }
-    if (y > rows(threshold)) {
-      return log1m_inv_logit(probit_log_odds(threshold[y - 1] - eta));
-    }
-    real above = probit_log_odds(threshold[y] - eta);
-    real below = probit_log_odds(threshold[y - 1] - eta);
-    return log_inv_logit(above) + log1m_inv_logit(below) + log1m_exp(below - above);
+    return log1m_exp(x);
   }
 }
 data {
@@ -51,10 +50,13 @@ data {
   int<lower=0> K;  // slopes (x): 1
   int<lower=0> K_threshold;  // thresholds: 3
   int<lower=0> N;  // rows: 40
+  int<lower=0> N_part;  // rows that share some addends: 10
+  int<lower=0> N_part_2;  // rows that share some addends: 10
+  int<lower=0> N_part_3;  // rows that share some addends: 10
+  int<lower=0> N_part_4;  // rows that share some addends: 10
 
   // Observations
   vector[K] X_mean;  // each column's mean
-  array[N] int<lower=1> rank;  // 1 = W, 2 = X, 3 = Y, 4 = Z
   matrix[N, K] X;  // predictors
 
   // Priors
@@ -64,6 +66,18 @@ data {
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
   matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
+  vector[N_part] multiplier_2;
+  array[N_part] int<lower=1> part;
+  vector[N_part_2] multiplier_3;
+  array[N_part_2] int<lower=1> part_2;
+  vector[N_part_2] multiplier_4;
+  vector[N_part_2] multiplier_5;
+  vector[N_part_3] multiplier_6;
+  array[N_part_3] int<lower=1> part_3;
+  vector[N_part_3] multiplier_7;
+  vector[N_part_3] multiplier_8;
+  vector[N_part_4] multiplier_9;
+  array[N_part_4] int<lower=1> part_4;
 }
 parameters {
   vector[P] raw;  // whitened parameters
@@ -85,8 +99,33 @@ model {
   threshold_centered ~ student_t(threshold_df, threshold_location, threshold_scale);
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
 
-  vector[N] eta = X * b;
-  for (n in 1:N) {
-    rank[n] ~ cumulative_probit(eta[n], threshold);
-  }
+  vector[N] eta = rep_vector(0, N);
+  eta += X * b;
+  vector[N_part] term = rep_vector(threshold[1], N_part) - eta[part];
+  target += dot_product(multiplier_2, quick_log_Phi(term));
+  vector[N_part_2] term_2 = eta[part_2];
+  vector[N_part_2] term_3 = term_2 - rep_vector(threshold[1], N_part_2);
+  vector[N_part_2] term_4 = quick_log_Phi(term_3);
+  target += dot_product(multiplier_3, term_4);
+  vector[N_part_2] term_5 = rep_vector(threshold[2], N_part_2) - term_2;
+  vector[N_part_2] term_6 = quick_log_Phi(term_5);
+  target += dot_product(multiplier_4, term_6);
+  vector[N_part_2] term_7 = rep_vector(threshold[1], N_part_2) - term_2;
+  vector[N_part_2] term_8 = term_2 - rep_vector(threshold[2], N_part_2);
+  vector[N_part_2] term_9 = quick_log_Phi(term_7) - term_4 - (term_6 - quick_log_Phi(term_8));
+  target += dot_product(multiplier_5, rough_log1m_exp(term_9));
+  vector[N_part_3] term_10 = eta[part_3];
+  vector[N_part_3] term_11 = term_10 - rep_vector(threshold[2], N_part_3);
+  vector[N_part_3] term_12 = quick_log_Phi(term_11);
+  target += dot_product(multiplier_6, term_12);
+  vector[N_part_3] term_13 = rep_vector(threshold[3], N_part_3) - term_10;
+  vector[N_part_3] term_14 = quick_log_Phi(term_13);
+  target += dot_product(multiplier_7, term_14);
+  vector[N_part_3] term_15 = rep_vector(threshold[2], N_part_3) - term_10;
+  vector[N_part_3] term_16 = term_10 - rep_vector(threshold[3], N_part_3);
+  vector[N_part_3] term_17 =
+      quick_log_Phi(term_15) - term_12 - (term_14 - quick_log_Phi(term_16));
+  target += dot_product(multiplier_8, rough_log1m_exp(term_17));
+  vector[N_part_4] term_18 = eta[part_4] - rep_vector(threshold[3], N_part_4);
+  target += dot_product(multiplier_9, quick_log_Phi(term_18));
 }

@@ -6,12 +6,12 @@
 // - Standardized effects of g: sampled as `z`, their deviation from what the other parameters
 //   predict.
 // - Stabilized spreads: sampled on a scale where they are nearly normal.
+// - Vectorised likelihood: dot products of the data with a few vectors.
 // Passed over:
 // - Integrated effects: the response is not plainly normal with a constant sigma.
 // - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
-// - Fused density: Stan has none for this model.
-// - Threads: there are too few rows to share.
+// - Series: it needs one response, and every parameter whitened.
 functions {
   // A positive spread: linear in `raw` below the noise, and exponential above it.
   vector stabilized_spread(vector raw, vector noise, vector scale, vector center) {
@@ -33,11 +33,23 @@ functions {
     return scale .* (z + sd * scale .* score);
   }
 
-  real hurdle_poisson_lpmf(int y, real mu, real hu) {
-    if (y == 0) {
-      return log(hu);
+  // log(1 + exp(x)), several times sooner than log1p_exp; tiny results lose their digits.
+  vector rough_log1p_exp(vector x) {
+    if (dot_self(square(x)) > 2e11) {  // then an element could pass 700, where exp overflows
+      return log1p_exp(x);
     }
-    return log1m(hu) - log1m_exp(poisson_lpmf(0 | mu)) + poisson_lpmf(y | mu);
+    vector[rows(x)] rounded = 1 + exp(x);
+    return log(rounded);
+  }
+
+  // log(1 - exp(x)), several times sooner than log1m_exp; tiny results lose their digits.
+  vector rough_log1m_exp(vector x) {
+    // then no element is so near 0 that the difference cancels
+    if (sum(inv(x - 1e-100)) > -1e7) {
+      vector[rows(x)] rest = 1 - exp(x);
+      return log(rest);
+    }
+    return log1m_exp(x);
   }
 }
 data {
@@ -47,11 +59,12 @@ data {
   int<lower=0> K;  // slopes (x): 1
   int<lower=0> K_hu;  // slopes (z): 1
   int<lower=0> N;  // rows: 40
+  int<lower=0> N_part;  // rows that share some addends: 3
+  int<lower=0> N_part_2;  // rows that share some addends: 37
 
   // Observations
   vector[K] X_mean;  // each column's mean
   vector[K_hu] X_hu_mean;  // each column's mean
-  array[N] int<lower=0> count;
   matrix[N, K] X;  // predictors
   array[N] int<lower=1, upper=J_g> g;
   matrix[N, K_hu] X_hu;  // predictors
@@ -72,6 +85,13 @@ data {
   vector[J_g] score_g;  // the log-likelihood's linear term in the effects
   matrix[J_g, P] score_slope_g;  // how it changes with raw
   vector[J_g] information_g;  // the data's precision for each level
+  vector[N_part] multiplier_2;
+  array[N_part] int<lower=1> part;
+  vector[N_part_2] multiplier_3;
+  array[N_part_2] int<lower=1> part_2;
+  vector[N_part_2] multiplier_4;
+  vector[N_part_2] multiplier_5;
+  vector[N_part_2] multiplier_6;
 }
 transformed data {
   matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
@@ -113,10 +133,19 @@ model {
   w_g ~ std_normal();
   vector[J_g] u_g = sd_g * w_g;
 
-  vector[N] log_mu = Intercept_centered + X_centered * b;
+  vector[N] log_mu = rep_vector(Intercept_centered, N);
+  log_mu += X_centered * b;
   log_mu += u_g[g];
-  vector[N] logit_hu = Intercept_hu_centered + X_hu_centered * b_hu;
-  for (n in 1:N) {
-    count[n] ~ hurdle_poisson(exp(log_mu[n]), inv_logit(logit_hu[n]));
-  }
+  vector[N] logit_hu = rep_vector(Intercept_hu_centered, N);
+  logit_hu += X_hu_centered * b_hu;
+  vector[N_part] term = -logit_hu[part];
+  target += dot_product(multiplier_2, rough_log1p_exp(term));
+  vector[N_part_2] term_2 = logit_hu[part_2];
+  target += dot_product(multiplier_3, rough_log1p_exp(term_2));
+  vector[N_part_2] term_3 = log_mu[part_2];
+  vector[N_part_2] term_4 = exp(term_3);
+  vector[N_part_2] term_5 = 0 - term_4;
+  target += dot_product(multiplier_4, rough_log1m_exp(term_5));
+  target += dot_product(multiplier_5, term_3);
+  target += dot_product(multiplier_6, term_4);
 }

@@ -10,7 +10,8 @@
 // - Integrated effects: the response is not plainly normal with a constant sigma.
 // - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
-// - Fused density: Stan has none for this model.
+// - Series: it needs one response, and every parameter whitened.
+// - Vectorised likelihood: the formula is not linear, or the rows are not independent.
 // - Threads: there are too few rows to share.
 functions {
   // A positive spread: linear in `raw` below the noise, and exponential above it.
@@ -106,7 +107,8 @@ model {
   w_g_top ~ std_normal();
   vector[J_g] u_g_top = sd_g_top * w_g_top;
 
-  vector[N] top = Intercept_top_centered + X_top_centered * b_top;
+  vector[N] top = rep_vector(Intercept_top_centered, N);
+  top += X_top_centered * b_top;
   top += u_g_top[g];
   vector[N] half = rep_vector(Intercept_half, N);
   amount ~ normal(top .* w ./ (half + w), sigma);

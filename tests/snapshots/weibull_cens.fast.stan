@@ -3,41 +3,20 @@
 //
 // This is the fast program. Model.stan_code() gives the textbook one, with the same posterior.
 // - Whitened coefficients: sampled as `raw`, which is nearly standard normal.
+// - Vectorised likelihood: dot products of the data with a few vectors.
 // Passed over:
 // - Sufficient statistics: the response is not plainly normal with a constant sigma.
 // - Collapsed rows: too few rows are repeated.
-// - Fused density: the likelihood is not one plain statement.
-// - Threads: there are too few rows to share.
+// - Series: there are too few rows for so many parameters.
 functions {
-  real weibull_log_below(real y, real mu, real shape) {
-    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) < -40) {
-      return shape * log(y / (mu / tgamma(1 + 1 / shape)));
+  // log(1 - exp(x)), several times sooner than log1m_exp; tiny results lose their digits.
+  vector rough_log1m_exp(vector x) {
+    // then no element is so near 0 that the difference cancels
+    if (sum(inv(x - 1e-100)) > -1e7) {
+      vector[rows(x)] rest = 1 - exp(x);
+      return log(rest);
     }
-    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) > 6) {
-      return 0;
-    }
-    return log1m_exp(-exp(shape * log(y / (mu / tgamma(1 + 1 / shape)))));
-  }
-
-  real weibull_log_above(real y, real mu, real shape) {
-    return -pow(y / (mu / tgamma(1 + 1 / shape)), shape);
-  }
-
-  // log P(low < y <= high), from whichever tail keeps its digits.
-  real weibull_log_between(real low, real high, real mu, real shape) {
-    if (is_inf(low)) {
-      return is_inf(high) ? 0 : weibull_log_below(high, mu, shape);
-    }
-    if (is_inf(high)) {
-      return weibull_log_above(low, mu, shape);
-    }
-    real below = weibull_log_below(low, mu, shape);
-    real above = weibull_log_above(low, mu, shape);
-    if (below < above) {
-      real up_to_high = weibull_log_below(high, mu, shape);
-      return is_inf(below) ? up_to_high : log_diff_exp(up_to_high, below);
-    }
-    return log_diff_exp(above, weibull_log_above(high, mu, shape));
+    return log1m_exp(x);
   }
 }
 data {
@@ -45,17 +24,14 @@ data {
   int<lower=1> P;  // whitened parameters: 3
   int<lower=0> K;  // slopes (x): 1
   int<lower=0> N;  // rows: 40
-  int<lower=0> N_exact;  // rows: 15
-  int<lower=0> N_censored;  // rows: 25
+  int<lower=0> N_part;  // rows that share some addends: 7
+  int<lower=0> N_part_2;  // rows that share some addends: 9
+  int<lower=0> N_part_3;  // rows that share some addends: 9
+  int<lower=0> N_part_4;  // rows that share some addends: 15
 
   // Observations
   vector[K] X_mean;  // each column's mean
-  vector<lower=0>[N] amount;
   matrix[N, K] X;  // predictors
-  array[N_exact] int<lower=1, upper=N> exact_rows;
-  array[N_censored] int<lower=1, upper=N> censored_rows;
-  vector[N] censored_lower;  // a censored value lies above this
-  vector[N] censored_upper;  // and is at most this
 
   // Priors
   real Intercept_df, Intercept_location, Intercept_scale;  // 3; 0.9309; 2.5
@@ -65,6 +41,29 @@ data {
   // Computed beforehand
   vector[P] mode;  // of a normal approximation to the posterior
   matrix[P, P] posterior_cholesky;  // times its transpose, the covariance there
+  real total;
+  real total_2;
+  real total_3;
+  vector[N_part] multiplier_2;
+  array[N_part] int<lower=1> part;
+  vector[N_part] multiplier_3;
+  vector[N_part] known;
+  vector[N_part] multiplier_4;
+  vector[N_part] multiplier_5;
+  vector[N_part] known_2;
+  vector[N_part] multiplier_6;
+  vector[N_part_2] multiplier_7;
+  vector[N_part_2] known_3;
+  array[N_part_2] int<lower=1> part_2;
+  vector[N_part_3] multiplier_8;
+  array[N_part_3] int<lower=1> part_3;
+  vector[N_part_3] multiplier_9;
+  vector[N_part_3] known_4;
+  vector[N_part_3] multiplier_10;
+  vector[N_part_4] multiplier_11;
+  array[N_part_4] int<lower=1> part_4;
+  vector[N_part_4] multiplier_12;
+  vector[N_part_4] known_5;
 }
 transformed data {
   matrix[N, K] X_centered = X - rep_matrix(X_mean', N);
@@ -92,9 +91,50 @@ model {
   b ~ student_t(b_df, b_location, b_scale);  // student_t(3, 0, 2.151)
   shape ~ lognormal(shape_location, shape_scale);  // lognormal(0.4055, 1.5)
 
-  vector[N] log_mu = Intercept_centered + X_centered * b;
-  amount[exact_rows] ~ weibull(shape, exp(log_mu[exact_rows]) / tgamma(1 + 1 / shape));
-  for (n in censored_rows) {
-    target += weibull_log_between(censored_lower[n], censored_upper[n], exp(log_mu[n]), shape);
-  }
+  vector[N] log_mu = rep_vector(Intercept_centered, N);
+  log_mu += X_centered * b;
+  target += shape * total;
+  target += shape * log(tgamma(1 + 1 / shape)) * total_2;
+  target += log(abs(shape)) * total_3;
+  vector[N_part] term = log_mu[part];
+  target += shape * dot_product(multiplier_2, term);
+  vector[N_part] term_2 = term - rep_vector(log(tgamma(1 + 1 / shape)), N_part);
+  vector[N_part] term_3 = rep_vector(shape, N_part) .* (known - term_2);
+  vector[N_part] term_4 = term_3 - -40;
+  vector[N_part] term_5 = abs(term_4);
+  target += dot_product(multiplier_3, term_5);
+  vector[N_part] term_6 = (term_4 + term_5) / 2;
+  vector[N_part] term_7 = -40 + term_6;
+  vector[N_part] term_8 = term_7 - 6;
+  vector[N_part] term_9 = log1m_exp(-exp(term_7 - (term_8 + abs(term_8)) / 2));
+  target += dot_product(multiplier_4, term_9);
+  vector[N_part] term_10 = rep_vector(shape, N_part) .* (known_2 - term_2);
+  vector[N_part] term_11 = exp(term_10);
+  target += dot_product(multiplier_5, term_11);
+  vector[N_part] term_12 = term_10 - -40;
+  vector[N_part] term_13 = (term_12 + abs(term_12)) / 2;
+  vector[N_part] term_14 = -40 + term_13;
+  vector[N_part] term_15 = term_14 - 6;
+  vector[N_part] term_16 = term_10 - term_13
+      + (log1m_exp(-exp(term_14 - (term_15 + abs(term_15)) / 2)) - -6.2101364865661445e-176)
+      - -40 + -exp(term_3)
+      - (term_3 - term_6 + (term_9 - -6.2101364865661445e-176) - -40 + -term_11);
+  target += dot_product(multiplier_6, rough_log1m_exp(term_16));
+  target += dot_product(multiplier_7,
+      exp(rep_vector(shape, N_part_2)
+        .* (known_3 - (log_mu[part_2] - rep_vector(log(tgamma(1 + 1 / shape)), N_part_2)))));
+  vector[N_part_3] term_17 = log_mu[part_3];
+  target += shape * dot_product(multiplier_8, term_17);
+  vector[N_part_3] term_18 = rep_vector(shape, N_part_3)
+      .* (known_4 - (term_17 - rep_vector(log(tgamma(1 + 1 / shape)), N_part_3))) - -40;
+  vector[N_part_3] term_19 = abs(term_18);
+  target += dot_product(multiplier_9, term_19);
+  vector[N_part_3] term_20 = -40 + (term_18 + term_19) / 2;
+  vector[N_part_3] term_21 = term_20 - 6;
+  target += dot_product(multiplier_10, log1m_exp(-exp(term_20 - (term_21 + abs(term_21)) / 2)));
+  vector[N_part_4] term_22 = log_mu[part_4];
+  target += shape * dot_product(multiplier_11, term_22);
+  target += dot_product(multiplier_12,
+      exp(rep_vector(shape, N_part_4)
+        .* (known_5 - (term_22 - rep_vector(log(tgamma(1 + 1 / shape)), N_part_4)))));
 }

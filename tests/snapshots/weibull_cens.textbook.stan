@@ -5,13 +5,13 @@
 // Model.stan_code(optimize=True) gives a faster one with the same posterior.
 functions {
   real weibull_log_below(real y, real mu, real shape) {
-    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) < -40) {
-      return shape * log(y / (mu / tgamma(1 + 1 / shape)));
+    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) > -40) {
+      if (shape * log(y / (mu / tgamma(1 + 1 / shape))) > 6) {
+        return 0;
+      }
+      return log1m_exp(-exp(shape * log(y / (mu / tgamma(1 + 1 / shape)))));
     }
-    if (shape * log(y / (mu / tgamma(1 + 1 / shape))) > 6) {
-      return 0;
-    }
-    return log1m_exp(-exp(shape * log(y / (mu / tgamma(1 + 1 / shape)))));
+    return shape * log(y / (mu / tgamma(1 + 1 / shape)));
   }
 
   real weibull_log_above(real y, real mu, real shape) {

@@ -50,6 +50,16 @@ def test_fast_equals_textbook(name):
     assert discrepancy(plan.spec, plan) < 1e-5
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["bernoulli", "poisson grouped", "varying zeros", "hurdle_negbinomial", "gaussian all terms"],
+)
+def test_the_forms_for_stanli_equal_the_textbook(name):
+    plan = catalogue.plan(name, is_compiled=False)
+    assert "if (" not in StanSide(plan).program.code
+    assert discrepancy(plan.spec, plan) < 1e-5
+
+
 @pytest.mark.parametrize("name", ["autoregression", "two series", "opaque counts", "weibull cens"])
 def test_threads_share_whole_units(name):
     plan = catalogue.threaded(name)

@@ -18,11 +18,18 @@ from formulastan.stan.forms.collapsed import collapse_rows
 from formulastan.stan.forms.glm import use_glm
 from formulastan.stan.forms.integrated import integrate_effects
 from formulastan.stan.forms.reduced import reduce_rows
+from formulastan.stan.forms.series import use_series
 from formulastan.stan.forms.stabilized import stabilize_spreads
 from formulastan.stan.forms.standardized import standardize
 from formulastan.stan.forms.starts import begun_at_correlations, begun_at_mode
 from formulastan.stan.forms.sufficient import use_sufficient_statistics
-from formulastan.stan.forms.threads import FEWEST_ROWS_PER_SLICE, use_threads
+from formulastan.stan.forms.threads import (
+    FEWEST_ROWS_PER_SLICE,
+    THREADS_TO_BEAT_VECTORS,
+    slice_count,
+    use_threads,
+)
+from formulastan.stan.forms.vectorised import vectorise
 from formulastan.stan.forms.whitened import whiten
 from formulastan.stan.plan import Plan, RowLikelihood
 
@@ -34,7 +41,9 @@ def fast_plan(
     chains: int = 4,
     may_whiten: bool = True,
     rows_per_slice: int = FEWEST_ROWS_PER_SLICE,
+    is_compiled: bool = True,
 ) -> Plan:
+    """Without `is_compiled` it is for stanli, where a branch on a parameter is slow."""
     declined: dict[str, str] = {}
 
     @contextlib.contextmanager
@@ -86,13 +95,24 @@ def fast_plan(
             plan = stabilize_spreads(plan, approximation) if spec.blocks else plan
     if not plan.is_standardized:
         plan = begun_at_mode(plan)
+    if is_compiled and is_row_by_row(spec.responses[0]):
+        with attempt("Series"):
+            plan = use_series(plan)
     for model in filter(is_row_by_row, spec.responses):
-        if model.observations.has_independent_responses:
+        if not model.observations.has_independent_responses:
+            continue
+        threads, slices = cores // chains, slice_count(plan, model, rows_per_slice)
+        prefers_threads = min(threads, slices) >= THREADS_TO_BEAT_VECTORS
+        is_fused = False
+        if model.observations.has_independent_rows and (prefers_threads or not is_compiled):
             with attempt("Fused density", model.name):
-                check_independent_rows(model.observations)
-                plan = use_glm(plan, model)
-            with attempt("Threads", model.name):
-                plan = use_threads(plan, model, cores // chains, rows_per_slice)
+                plan, is_fused = use_glm(plan, model), True
+        if not is_fused and not prefers_threads:
+            with attempt("Vectorised likelihood", model.name):
+                plan = vectorise(plan, model, may_branch=is_compiled)
+                continue
+        with attempt("Threads", model.name):
+            plan = use_threads(plan, model, threads, slices)
     return replace(plan, declined=declined)
 
 

@@ -110,6 +110,8 @@ class Integrated(SufficientStatistics):
 
     def recover(self, read: Reader, draws: Draws, rng: np.random.Generator) -> Draws:
         sampled = np.vstack([p.as_sampled(draws).reshape(p.count, -1) for p in self.parameters])
+        if self.tabulated:
+            sampled = np.vstack([sampled, self.tabulated.values(draws)])
         count = sampled.shape[1]
         sigma = draws[self.sigma][0] if isinstance(self.sigma, Parameter) else self.sigma
         direction = np.vstack([self.origin[:, None] - sampled, np.ones(count)]) / sigma
@@ -191,7 +193,7 @@ def integrate_effects(plan: Plan, model: ResponseModel, cores: int) -> tuple[Pla
         products = q.T @ columns, gram, columns.T @ remainder
         blocks = [each.block for each in others]
         crossing = Crossing(blocks, rows.opaque, own.own[model.name], *products)
-        problem = None if rows.opaque else rows.problem(rows.table, effects)
+        problem = rows.problem(rows.table, effects)
     else:
         crossing = None
         index = np.r_[np.tile(np.arange(count), width), np.zeros(len(within), np.intp)][:, None]
@@ -204,6 +206,7 @@ def integrate_effects(plan: Plan, model: ResponseModel, cores: int) -> tuple[Pla
         rows.origin,
         rows.count,
         within,
+        rows.tabulated,
         last.block,
         rows.sigma,
         levels,

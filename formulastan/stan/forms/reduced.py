@@ -71,7 +71,7 @@ def reduce_rows(plan: Plan, observations: Observations) -> Plan:
     names = [model.name for model in models]
     rows = plan.rows.only(names)
     normal = [NormalRows.of(model, rows.own[model.name]) for model in models]
-    if any(each.opaque for each in normal):
+    if any(each.opaque or each.tabulated for each in normal):
         raise Declined("a term is not linear in its coefficients")
     levels, effects = group_columns(plan, models)
     for name, each, own in zip(names, normal, effects, strict=True):

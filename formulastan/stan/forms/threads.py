@@ -13,6 +13,8 @@ from formulastan.stan.plan import Piece, Plan
 FEWEST_ROWS_PER_SLICE = 2000  # unless the engine needs more
 MOST_SLICES = 16
 ROWS_PER_EFFECT = 4
+# A thread's slice lacks the struct-of-arrays layout, so it takes this many to gain on vectors.
+THREADS_TO_BEAT_VECTORS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +25,14 @@ class Threaded(Piece):
     template = "forms/threads"
 
 
-def use_threads(plan: Plan, model: ResponseModel, threads: int, fewest_rows: int) -> Plan:
+def slice_count(plan: Plan, model: ResponseModel, fewest_rows: int) -> int:
     # Every slice gets a copy of every parameter, so it must have more rows than that.
     effects = sum(block.width * block.size.value for block in model.blocks)
     count = plan.rows.own[model.name].count
-    slices = min(MOST_SLICES, count // max(fewest_rows, ROWS_PER_EFFECT * effects))
+    return min(MOST_SLICES, count // max(fewest_rows, ROWS_PER_EFFECT * effects))
+
+
+def use_threads(plan: Plan, model: ResponseModel, threads: int, slices: int) -> Plan:
     if slices < 2:
         raise Declined("there are too few rows to share")
     if threads < 2:
