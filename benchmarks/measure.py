@@ -86,7 +86,7 @@ class Worker:
         self.answers: queue.Queue[Run | None] = queue.Queue()
         threading.Thread(target=self.listen, daemon=True).start()
 
-    def __enter__(self) -> "Worker":
+    def __enter__(self) -> Worker:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -32,7 +32,7 @@ class Dimension:
 class Centering:
     """The reported value is the one at the predictors' means plus `sign * means @ slopes`."""
 
-    slopes: "Parameter"
+    slopes: Parameter
     means: Array
     sign: int
 
@@ -116,14 +116,14 @@ class Parameter:
                 values[position] = prior.quantile(0.5)
         return values
 
-    def as_sampled(self, draws: "Draws") -> Array:
+    def as_sampled(self, draws: Draws) -> Array:
         """Its draws at the predictors' means, if that is where it is sampled."""
         if self.centering is None:
             return draws[self]
         shift = self.centering.means @ draws[self.centering.slopes]
         return np.asarray(draws[self] - self.centering.sign * shift)
 
-    def shift_from_priors(self, draws: "Draws") -> Array:
+    def shift_from_priors(self, draws: Draws) -> Array:
         """What its values gain between where their priors apply and where they are reported."""
         if self.centering is None:
             return np.zeros((self.count, 1))

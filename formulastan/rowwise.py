@@ -27,15 +27,15 @@ class Rowwise(NDArrayOperatorsMixin):
     varies: bool = False  # from row to row
 
     @classmethod
-    def predictor(cls, source: Hashable) -> "Rowwise":
+    def predictor(cls, source: Hashable) -> Rowwise:
         return cls(None, (), source, has_predictor=True, varies=True)
 
     @classmethod
-    def parameter(cls, source: Hashable) -> "Rowwise":
+    def parameter(cls, source: Hashable) -> Rowwise:
         return cls(None, (), source)
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *arguments: Any) -> "Rowwise":
+    def of(cls, function: Callable[..., Any], *arguments: Any) -> Rowwise:
         flags = any(map(has_predictor, arguments)), any(map(varies, arguments))
         return cls(function, arguments, None, *flags)
 
@@ -48,7 +48,7 @@ class Rowwise(NDArrayOperatorsMixin):
         """Equal for expressions that compute the same thing in the same way."""
         return digest(f"{self.name} {hash(self.source)} {self.source}".encode(), *self.arguments)
 
-    def parts(self) -> Iterator["Rowwise"]:
+    def parts(self) -> Iterator[Rowwise]:
         """Itself and all that it is computed from, each once."""
         seen, waiting = set(), [self]
         while waiting:
@@ -57,7 +57,7 @@ class Rowwise(NDArrayOperatorsMixin):
                 yield part
                 waiting += [each for each in part.arguments if isinstance(each, Rowwise)]
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **_: Any) -> "Rowwise":
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **_: Any) -> Rowwise:
         if method != "__call__":
             raise NotElementwise
         return Rowwise.of(ufunc, *inputs)

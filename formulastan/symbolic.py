@@ -63,15 +63,15 @@ class Code(NDArrayOperatorsMixin):
     is_vector: bool = False
     rank: int = ATOM
     definitions: tuple[str, ...] = ()  # the Stan functions that the text calls, in order
-    branches: tuple["Code", "Code", "Code"] | None = None
+    branches: tuple[Code, Code, Code] | None = None
 
     def __str__(self) -> str:
         return self.text
 
-    def __getitem__(self, position: int) -> "Code":
+    def __getitem__(self, position: int) -> Code:
         return Code(f"{within(self, ATOM)}[{position + 1}]", definitions=self.definitions)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **_: Any) -> "Code":
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **_: Any) -> Code:
         name = ufunc.__name__
         parts = [as_code(value) for value in inputs]
         if name in OPERATORS:

@@ -9,10 +9,7 @@ from scipy import optimize, special, stats
 
 from tests.helpers import ROOT, TEST_DATA, assert_agrees
 
-pytestmark = [
-    pytest.mark.arviz,
-    pytest.mark.filterwarnings("error::formulastan.FormulaStanWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("error::formulastan.FormulaStanWarning")
 
 
 @pytest.fixture

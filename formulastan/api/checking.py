@@ -66,7 +66,7 @@ class Checking(Fitted):
             self._draws.about(response), k, by, checked_seed(seed, 0), settings
         )
 
-    def log_evidence(self, *, seed: int | None = None) -> "pd.Series[float]":
+    def log_evidence(self, *, seed: int | None = None) -> pd.Series[float]:
         """The log marginal likelihood by bridge sampling, and its Monte Carlo error `se`."""
         self._check_unedited("log_evidence")
         return pd.Series(log_evidence(self._draws, self._seed(seed)), ["log_evidence", "se"])
@@ -83,7 +83,7 @@ class Checking(Fitted):
 
     def prediction_error(
         self, data: Any, *, prob: float = 0.95, seed: int | None = None, response: str | None = None
-    ) -> "pd.Series[float]":
+    ) -> pd.Series[float]:
         """How well held-out rows are predicted: their elpd, and errors that suit the family."""
         asked = self._asked(response).items()
         errors = {name: accuracy.prediction_error(each, data, prob, seed) for name, each in asked}
@@ -96,7 +96,7 @@ class Checking(Fitted):
 
     def to_arviz(
         self, *, response: str | None = None, column: str | None = None, seed: int | None = None
-    ) -> "xr.DataTree":
+    ) -> xr.DataTree:
         """`idata`, with the log-likelihood, replicated responses, log priors and predictors.
 
         Of several responses, or a response's several columns, it has the first or the one named.
@@ -128,7 +128,7 @@ def compare(fits: Mapping[str, Any], method: str = "loo", **options: Any) -> pd.
     return ranking(dict(fits) | results)
 
 
-def bayes_factor(a: Checking, b: Checking, *, seed: int | None = None) -> "pd.Series[float]":
+def bayes_factor(a: Checking, b: Checking, *, seed: int | None = None) -> pd.Series[float]:
     """The log of the evidence for `a` over that for `b`, and its Monte Carlo error `se`."""
     if not isinstance(a, Checking) or not isinstance(b, Checking):
         raise OptionError("Give two fits, as in bayes_factor(fit_a, fit_b).")

@@ -39,7 +39,7 @@ class Fit(Predicting, Checking, Plotting):
     Among several responses, `response` names one. Without it, a table has them all.
     """
 
-    def __init__(self, model: "Model", run: Run, settings: dict[str, Any]) -> None:
+    def __init__(self, model: Model, run: Run, settings: dict[str, Any]) -> None:
         self.model = model
         self._run = run
         self._settings = settings
@@ -60,7 +60,7 @@ class Fit(Predicting, Checking, Plotting):
         return self._run.engine
 
     @cached_property
-    def idata(self) -> "xr.DataTree":
+    def idata(self) -> xr.DataTree:
         """The draws and the sampler's statistics, for ArviZ."""
         return labelled.data_tree(self._draws).copy(deep=True)
 
@@ -101,7 +101,7 @@ class Fit(Predicting, Checking, Plotting):
             raise OptionError(f"A report is a web page, so {path} must end in .html.")
         write_whole(path, "The report", report_page(self).encode(errors="backslashreplace"))
 
-    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
+    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Fit:
         """Refit with changes, and otherwise with this fit's options.
 
         Args:

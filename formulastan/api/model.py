@@ -85,12 +85,12 @@ class Model:
         warn_of_notes(self._spec)
 
     @classmethod
-    def _restored(cls, formula: str, options: Options, spec: ModelSpec) -> "Model":
+    def _restored(cls, formula: str, options: Options, spec: ModelSpec) -> Model:
         model = cls.__new__(cls)
         model.formula, model._options, model._spec = formula, options, spec
         return model
 
-    def _changed(self, formula: str | None, data: Any, options: dict[str, Any]) -> "Model":
+    def _changed(self, formula: str | None, data: Any, options: dict[str, Any]) -> Model:
         new = changed_model(self.formula, self._options, self._spec, formula, data, options)
         warn_of_notes(new[-1])
         return Model._restored(*new)
@@ -233,7 +233,7 @@ class Model:
         groups: bool | str = True,
         seed: int | None = None,
         response: str | None = None,
-    ) -> "xr.DataArray":
+    ) -> xr.DataArray:
         """What the priors alone predict, in the shape of `Fit.predict_draws`."""
         each = self._prior(draws, seed).by_response(response).items()
         return stacked_draws(
@@ -248,7 +248,7 @@ class Model:
         by: Any = None,
         seed: int | None = None,
         response: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The response beside what the priors alone predict, as in `Fit.plot_check`."""
         from formulastan.report.check_plots import MOST_REPLICATIONS, plot_check
 

@@ -11,25 +11,25 @@ if TYPE_CHECKING:
 
 
 class Plotting(Fitted):
-    def plot_trace(self, labels: Labels = None) -> "Figure":
+    def plot_trace(self, labels: Labels = None) -> Figure:
         """Each chain's density and path."""
         from formulastan.report.parameter_plots import plot_trace
 
         return plot_trace(self._draws, labels)
 
-    def plot_intervals(self, labels: Labels = None, *, prob: float = 0.95) -> "Figure":
+    def plot_intervals(self, labels: Labels = None, *, prob: float = 0.95) -> Figure:
         """Each parameter's mean and intervals."""
         from formulastan.report.parameter_plots import plot_intervals
 
         return plot_intervals(self._draws, labels, prob)
 
-    def plot_pairs(self, labels: Labels = None) -> "Figure":
+    def plot_pairs(self, labels: Labels = None) -> Figure:
         """The draws of each pair of parameters, with divergences marked."""
         from formulastan.report.parameter_plots import plot_pairs
 
         return plot_pairs(self._draws, labels)
 
-    def plot_groups(self, group: str, *, prob: float = 0.95) -> "Figure":
+    def plot_groups(self, group: str, *, prob: float = 0.95) -> Figure:
         """A caterpillar plot of one factor's effects."""
         from formulastan.report.parameter_plots import plot_groups
 
@@ -37,7 +37,7 @@ class Plotting(Fitted):
 
     def plot_forest(
         self, group: str | None = None, *, prob: float = 0.95, response: str | None = None
-    ) -> "Figure":
+    ) -> Figure:
         """Each group's observed and estimated mean, the pooled one, and a new group's."""
         from formulastan.report.forest_plot import plot_forest
 
@@ -51,7 +51,7 @@ class Plotting(Fitted):
         by: Any = None,
         seed: int | None = None,
         response: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The response beside the model's replications of it.
 
         Args:
@@ -82,7 +82,7 @@ class Plotting(Fitted):
         parameter: str | None = None,
         points: bool = True,
         response: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """E[y], or each category's probability, against `x`, with bands and over the data.
 
         Two numbers as `x` give a surface. With `kind="response"`, the bands are those of a new
@@ -109,7 +109,7 @@ class Plotting(Fitted):
         prob: float = 0.95,
         seed: int | None = None,
         response: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """New rows' predictions against the column `x`, as "intervals", "violins" or "ribbons".
 
         Ribbons are the default along time, and show the fitted rows too. `by` makes panels.

@@ -82,7 +82,7 @@ class Predicting(Fitted):
         weights: Any = None,
         response: str | None = None,
         given: bool | str | Sequence[str] = False,
-    ) -> "xr.DataArray":
+    ) -> xr.DataArray:
         """The draws behind `predict`, by chain, draw and row, and among several by response."""
         if given is not False:  # each given the others would be no joint draw
             response = self._predictive.about(response).model.name
@@ -99,7 +99,7 @@ class Predicting(Fitted):
 
     def log_likelihood(
         self, data: Any = None, *, seed: int | None = None, response: str | None = None
-    ) -> "xr.DataArray":
+    ) -> xr.DataArray:
         """Each row's log-likelihood, by chain, draw and row: of all it has, or of `response`."""
         posterior = self._predictive.about(response)
         if response or not posterior.spec.has_several_responses:
@@ -162,7 +162,7 @@ class Predicting(Fitted):
         *,
         response: str | None = None,
         **options: Any,
-    ) -> "xr.DataArray":
+    ) -> xr.DataArray:
         """The draws behind `effects`, by chain, draw and row, with its keys as coordinates."""
         check_options(options, list(Question.__dataclass_fields__))
         question = Question(variables, kind, **options)
@@ -189,7 +189,7 @@ def rows_or_strata(
     return Prediction.of(posterior, data, groups, seed).given_others(data, given)
 
 
-def draws_array(prediction: Prediction, kind: str, parameter: str | None = None) -> "xr.DataArray":
+def draws_array(prediction: Prediction, kind: str, parameter: str | None = None) -> xr.DataArray:
     family, values = prediction.posterior.model.family, prediction.draws(kind, parameter)
     quantity = Quantity.of(prediction.posterior.model, kind, parameter)
     if quantity.kind == "response" and family.is_one_of_categories and family.categories:

@@ -51,7 +51,7 @@ def stacked_keys(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return without_subject(table[[*table.columns.drop(estimates), *estimates]], tables)
 
 
-def stacked_draws(arrays: Mapping[str, "xr.DataArray"]) -> "xr.DataArray":
+def stacked_draws(arrays: Mapping[str, xr.DataArray]) -> xr.DataArray:
     """With a last dimension for the response, and NaN in the rows that lack one."""
     import xarray as xr
 
@@ -65,7 +65,7 @@ def stacked_draws(arrays: Mapping[str, "xr.DataArray"]) -> "xr.DataArray":
     return with_estimands(array.transpose(..., LEVEL).rename(None), arrays)
 
 
-def stacked_keyed_draws(arrays: Mapping[str, "xr.DataArray"]) -> "xr.DataArray":
+def stacked_keyed_draws(arrays: Mapping[str, xr.DataArray]) -> xr.DataArray:
     """One below the other, as `stacked_keys` has their tables."""
     import xarray as xr
 

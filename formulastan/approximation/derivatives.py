@@ -63,7 +63,7 @@ class RowDerivatives:
     @classmethod
     def at(
         cls, problem: Problem, inputs: list[Array], steps: Array, effect_sds: Array | None
-    ) -> "RowDerivatives":
+    ) -> RowDerivatives:
         count = len(inputs)
         pairs = list(itertools.combinations(range(count), 2)) if problem.is_smooth else []
         single = np.diag(steps)
@@ -87,7 +87,7 @@ class RowDerivatives:
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.total) and np.isfinite(self.curvature.sum()))
 
-    def made_positive(self) -> "RowDerivatives":
+    def made_positive(self) -> RowDerivatives:
         """For where the log-likelihood is not concave."""
         diagonal = np.abs(self.curvature) * np.eye(len(self.gradient))[:, :, None]
         return RowDerivatives(self.total, self.gradient, diagonal)

@@ -25,7 +25,7 @@ class Evidence:
 
     @classmethod
     @np.errstate(all="ignore")
-    def modes_of(cls, term: Penalized, information: Array, score: Array) -> list["Evidence"]:
+    def modes_of(cls, term: Penalized, information: Array, score: Array) -> list[Evidence]:
         """The data add the precision `information` and the linear term `score` to the weights.
 
         The mode with the most mass comes first.
@@ -37,7 +37,7 @@ class Evidence:
             precision = np.eye(len(score)) + scales[:, None] * information * scales
             try:
                 factor = linalg.cholesky(precision, lower=True)
-            except (ValueError, linalg.LinAlgError):  # the search went absurdly far
+            except ValueError, linalg.LinAlgError:  # the search went absurdly far
                 return np.inf
             fit = linalg.solve_triangular(factor, scales * score, lower=True)
             prior = coordinates.log_prior(free[:, None])[0]
@@ -57,7 +57,7 @@ class Evidence:
     def place(self) -> Mode:
         return self.coordinates.by_parameter(self.coordinates.values(self.mode[:, None])[:, 0])
 
-    def is_far_from(self, other: "Evidence") -> bool:
+    def is_far_from(self, other: Evidence) -> bool:
         return bool(np.any(np.abs(other.mode - self.mode) > REACH * np.sqrt(self.variances)))
 
     def largest_scales(self) -> Array:

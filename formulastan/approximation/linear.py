@@ -32,7 +32,7 @@ class Linear:
     @classmethod
     def of(
         cls, model: ResponseModel, parts: Sequence[Linearised], count: int, spare: int = 0
-    ) -> "Linear":
+    ) -> Linear:
         """The sum of these terms, with `spare` further columns that are left unset."""
         means = {p.centering.slopes: p.centering.means for p in model.parameters if p.centering}
         columns = {key: each for part in parts for key, each in part.columns.items()}
@@ -237,7 +237,7 @@ def stacked(problems: Sequence[Problem]) -> Problem:
             if earlier := effects.get(each.block):
                 before = earlier.index, earlier.shares, earlier.columns
                 arrays = [a + b for a, b in zip(arrays, before, strict=True)]
-                numbers = list(map(max, numbers, earlier.predictors))
+                numbers = list(map(max, numbers, earlier.predictors, strict=True))
             effects[each.block] = Effects(each.block, arrays[0], arrays[1], arrays[2], numbers)
     return Problem(
         [

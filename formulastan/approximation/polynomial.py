@@ -76,7 +76,7 @@ class Inputs:
     rotations: list[Array]  # give each one's variables, which are standard normal, from raw
 
     @classmethod
-    def of(cls, problem: Problem, coordinates: Coordinates, mode: Array, root: Array) -> "Inputs":
+    def of(cls, problem: Problem, coordinates: Coordinates, mode: Array, root: Array) -> Inputs:
         linear = [
             (coordinates.positions(p.parameters), p.matrix, p.offset) for p in problem.predictors
         ]
@@ -145,7 +145,7 @@ class Inputs:
         sums = np.zeros((height, len(monomials)))
         for part in chunks(rows):
             reaches = [FITTED_SPAN * of(each, part) for each in self.widths]
-            values = self.log_densities(part, list(map(np.outer, reaches, grid)))
+            values = self.log_densities(part, list(map(np.outer, reaches, grid, strict=True)))
             columns = [
                 np.broadcast_to(of(each, part) / reach, (len(each), len(values)))
                 for each, reach in zip(self.columns, reaches, strict=True)

@@ -22,7 +22,7 @@ class Spread:
     move: Array  # the last change in log(sd)
 
     @classmethod
-    def initial(cls, sd: Array) -> "Spread":
+    def initial(cls, sd: Array) -> Spread:
         ones = np.ones(len(sd))
         return cls(sd, np.eye(len(sd)), ones, sd, ones, 0 * ones)
 
@@ -37,7 +37,7 @@ class Spread:
     def precision(self) -> Array:
         return np.asarray(np.linalg.inv(self.cor) / np.outer(self.sd, self.sd))
 
-    def updated(self, block: GroupBlock, effects: Array, variances: Array) -> "Spread":
+    def updated(self, block: GroupBlock, effects: Array, variances: Array) -> Spread:
         """From the effects' (width, levels) means and (levels, width, width) covariances.
 
         Each level is taken for an independent normal reading, and log(sd) for its posterior

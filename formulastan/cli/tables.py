@@ -134,7 +134,8 @@ def check_for_swallowed_rows(text: str, separator: str) -> None:
             opening, *later = map(shape, lines[first : reader.line_num])
             # They are rows if they have as many cells, and numbers where the first line has.
             if any(
-                len(cells) >= len(row) > 1 and any(map(and_, cells, opening)) for cells in later
+                len(cells) >= len(row) > 1 and any(map(and_, cells, opening, strict=False))
+                for cells in later
             ):
                 raise DataError(
                     f'The quotation marks (") in lines {first + 1} and {reader.line_num} make one '

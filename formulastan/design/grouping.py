@@ -27,7 +27,7 @@ class Grouping:
     matrix_name: str = field(default="", kw_only=True)  # of that covariance
 
     @classmethod
-    def learn(cls, nodes: tuple[Node, ...], table: Table) -> "Grouping":
+    def learn(cls, nodes: tuple[Node, ...], table: Table) -> Grouping:
         grouping: Grouping = table.once(
             (cls, nodes), lambda: cls(nodes, Levels.observed(combined(nodes, table)))
         )

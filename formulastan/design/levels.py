@@ -16,7 +16,11 @@ def level_label(value: Any) -> str:
     """One spelling for each value, so that 10, 10.0 and "10" are the same level."""
     if isinstance(value, (str, int)):  # nearly all are, and the checks below are slow
         return str(value)
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
+    if (
+        isinstance(value, float | np.floating)
+        and float(value).is_integer()
+        and abs(float(value)) < 1e16
+    ):
         return str(int(value))
     if isinstance(value, pd.Timestamp) and value == value.normalize():
         return value.date().isoformat()
@@ -76,7 +80,7 @@ class Levels:
     values: tuple[Any, ...]
 
     @classmethod
-    def observed(cls, factor: pd.Categorical) -> "Levels":
+    def observed(cls, factor: pd.Categorical) -> Levels:
         present = np.bincount(factor.codes, minlength=len(factor.categories)) > 0
         values = factor.categories[present]
         if values.dtype.kind == "f" and np.all((values % 1 == 0) & (np.abs(values) < 2**53)):

@@ -99,7 +99,7 @@ class Coding:
         table: Table,
         is_reserved: Callable[[str], bool],
         book: ContrastBook,
-    ) -> "Coding":
+    ) -> Coding:
         terms = []
         earlier: dict[Node, list[set[Node]]] = {}
         spans_constant = expansion.intercept

@@ -29,7 +29,7 @@ class Table:
     @classmethod
     def for_training(
         cls, frame: pd.DataFrame, names: Iterable[str], dropna: bool, learned: dict[str, Any]
-    ) -> "Table":
+    ) -> Table:
         advice = "Fill them in, or pass dropna=True to leave those rows out."
         used = selected(frame, names, None if dropna else advice)
         if used.empty:
@@ -38,7 +38,7 @@ class Table:
         return cls(used, learned)
 
     @classmethod
-    def with_gaps(cls, frame: pd.DataFrame, learned: dict[str, Any]) -> "Table":
+    def with_gaps(cls, frame: pd.DataFrame, learned: dict[str, Any]) -> Table:
         """For responses with rows of their own. Its columns are read through `complete_in`."""
         columns = {
             name: gapped(selected(frame, [name], None)[name], frame[name].notna().to_numpy())
@@ -46,7 +46,7 @@ class Table:
         }
         return cls(pd.DataFrame(columns).set_axis(frame.index), learned)
 
-    def complete_in(self, names: Iterable[str]) -> "Table":
+    def complete_in(self, names: Iterable[str]) -> Table:
         """The rows that have all of these that are columns."""
         wanted = tuple(name for name in names if name in self.frame)
         if not self.once(Table, lambda: self.frame.isna().any(axis=None)):
@@ -56,7 +56,7 @@ class Table:
         )
         return table
 
-    def for_new(self, data: Any, names: Collection[str], only_groups: Collection[str]) -> "Table":
+    def for_new(self, data: Any, names: Collection[str], only_groups: Collection[str]) -> Table:
         frame = as_frame(data)
         for name in names:
             check_present(frame, name, names, NO_GROUPS if name in only_groups else "Add it.")

@@ -23,7 +23,7 @@ class TimeStep:
     is_regular: bool  # or else time is continuous, and `size` is the median gap
 
     @classmethod
-    def learn(cls, node: Node, table: Table, series: Array) -> "TimeStep":
+    def learn(cls, node: Node, table: Table, series: Array) -> TimeStep:
         unit = unit_of(dates_of(node, table))
         times = counted_in(unit, node, table)
         order = np.lexsort([times, series])
@@ -55,13 +55,13 @@ class TimeStep:
         return f"{count} {names[length]}" + "s" * (count != "1")
 
 
-def dates_of(node: Node, table: Table) -> "pd.Series[pd.Timestamp] | None":
+def dates_of(node: Node, table: Table) -> pd.Series[pd.Timestamp] | None:
     """As the local clock shows them."""
     column = table.frame.get(node.name) if isinstance(node, Name) else None
     return None if column is None or column.dtype.kind != "M" else column.dt.tz_localize(None)
 
 
-def unit_of(dates: "pd.Series[pd.Timestamp] | None") -> str:
+def unit_of(dates: pd.Series[pd.Timestamp] | None) -> str:
     if dates is None:
         return "number"
     if dates.dt.time.nunique() > 1:

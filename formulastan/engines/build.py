@@ -51,8 +51,7 @@ class CompilerFailed(EngineError):
 def vector_flags() -> list[str]:
     """AVX2 where the processor has it. On Windows, GCC misaligns the stack for it."""
     extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-    usable = {*extensions.get("baseline", ()), *extensions.get("found", ())}
-    has_them = "X86_V3" in usable or {"AVX2", "FMA3"} <= usable
+    has_them = "X86_V3" in (*extensions.get("baseline", ()), *extensions.get("found", ()))
     return ["-mavx2", "-mfma"] if has_them and sys.platform != "win32" else []
 
 

@@ -47,7 +47,7 @@ def contents(folder: Path) -> dict[str, str]:
 def is_complete(folder: Path) -> bool:
     try:
         return bool(json.loads((folder / SEAL).read_text()) == contents(folder))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

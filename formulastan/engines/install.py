@@ -55,7 +55,7 @@ def check_may_install(failure: Path, channel: str) -> None:
             json.loads(failure.read_text()),
             (time.time() - failure.stat().st_mtime) / 3600,
         )
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return
     if noted["channel"] == channel and hours < HOURS_BEFORE_RETRY:
         raise EngineError(

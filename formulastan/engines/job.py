@@ -80,7 +80,7 @@ class Output:
     values: Array  # (columns, draws)
 
     @classmethod
-    def joined(cls, chains: Sequence["Output"]) -> "Output":
+    def joined(cls, chains: Sequence[Output]) -> Output:
         values = np.empty((len(chains[0].columns), sum(c.values.shape[1] for c in chains)))
         return cls(
             chains[0].columns, np.concatenate([c.values for c in chains], axis=1, out=values)

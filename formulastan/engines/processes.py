@@ -23,7 +23,7 @@ class Children:
         self.is_closed = False
         self.lock = threading.Lock()
 
-    def __enter__(self) -> "Children":
+    def __enter__(self) -> Children:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -65,7 +65,7 @@ class Children:
         return process.returncode, "".join(lines)
 
 
-def kill(process: "subprocess.Popen[str]") -> None:
+def kill(process: subprocess.Popen[str]) -> None:
     with contextlib.suppress(psutil.Error):
         descendants = psutil.Process(process.pid).children(recursive=True)
         process.kill()

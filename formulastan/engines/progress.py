@@ -46,7 +46,7 @@ class NoBar:
     def update(self, steps: int) -> None:
         pass
 
-    def __enter__(self) -> "NoBar":
+    def __enter__(self) -> NoBar:
         return self
 
     def __exit__(self, *_: object) -> None:

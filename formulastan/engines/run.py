@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from typing import Any
 
 from formulastan.engines import cmdstan, stanli
 from formulastan.engines.job import Job, Output
@@ -12,7 +12,6 @@ from formulastan.engines.toolchain import NoCmdStan, find_toolchain
 from formulastan.errors import EngineError, FormulaStanError, check_choice
 
 ENGINES = {"cmdstan": cmdstan, "stanli": stanli}
-Result = TypeVar("Result")
 
 
 def named_engine(given: str | None) -> str | None:
@@ -56,7 +55,7 @@ def run(name: str, job: Job, cores: int, progress: Progress, executor: Executor 
     return Output.joined(outputs)
 
 
-def on_workers(
+def on_workers[Result](
     executor: Executor, function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]]
 ) -> Iterator[Result]:
     """The results in order. A failure or an interrupt cancels the tasks that have not begun."""

@@ -36,7 +36,7 @@ class Toolchain:
     version: str
 
     @classmethod
-    def at(cls, folder: Path) -> "Toolchain":
+    def at(cls, folder: Path) -> Toolchain:
         makefile = folder / "makefile"
         text = makefile.read_text(errors="replace") if makefile.is_file() else ""
         found = re.search(r"CMDSTAN_VERSION := (\d+)\.(\d+)\S*", text)

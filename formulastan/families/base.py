@@ -21,7 +21,7 @@ from formulastan.priors.prior import Prior
 from formulastan.symbolic import Code, Value
 
 Theta = dict[str, Value]
-FAMILIES: dict[str, type["Family"]] = {}
+FAMILIES: dict[str, type[Family]] = {}
 
 
 @dataclass(frozen=True)

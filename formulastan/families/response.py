@@ -39,7 +39,7 @@ class Response:
     terms: dict[str, Call]
 
     @classmethod
-    def parse(cls, left: Node) -> "Response":
+    def parse(cls, left: Node) -> Response:
         node, *qualifiers = split(left, "|")
         terms: dict[str, Call] = {}
         for term in (term for part in qualifiers for term in split(part, "+")):

@@ -66,7 +66,7 @@ def recovered(plan: Plan, original: Program, variables: dict[str, Array]) -> Dra
     for piece in plan.pieces.values():
         try:
             found |= piece.recover(read, found, np.random.default_rng(0))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             continue
     draws = {
         p: found[p] for p in plan.spec.parameters if p in found and found[p].shape[:-1] == p.shape

@@ -59,7 +59,7 @@ class Settings:
         checked_seed(self.seed, 0)
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Settings":
+    def of(cls, options: dict[str, Any]) -> Settings:
         for name in options:
             check_choice("option", name, [field.name for field in fields(cls)])
         return cls(**options)
@@ -74,7 +74,7 @@ class Settings:
         named = named_engine(self.engine)
         return named or default_engine(self.algorithm, Progress(self.progress), self.executor)
 
-    def decided(self) -> "Settings":
+    def decided(self) -> Settings:
         """With nothing left to the machine that runs it. The cores decide on threads."""
         return replace(
             self, seed=self.chosen_seed, engine=self.chosen_engine, cores=self.usable_cores

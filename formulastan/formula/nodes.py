@@ -30,18 +30,18 @@ class Node:
     place: Place = field(compare=False, repr=False)
 
     @property
-    def children(self) -> tuple["Node", ...]:
+    def children(self) -> tuple[Node, ...]:
         return ()
 
     def error(self, message: str) -> FormulaError:
         return self.place.error(message)
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         yield self
         for child in self.children:
             yield from child.walk()
 
-    def names(self) -> list["Name"]:
+    def names(self) -> list[Name]:
         return [node for node in self.walk() if isinstance(node, Name)]
 
 

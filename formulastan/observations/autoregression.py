@@ -58,7 +58,7 @@ class Autoregression(Observations):
     def nodes(self) -> list[Node]:
         return [self.time, *(self.series.nodes if self.series else ())]
 
-    def unconditioned(self) -> "Autoregression":
+    def unconditioned(self) -> Autoregression:
         """As it is before any response is seen."""
         return replace(self, fitted=self.fitted[:0])
 
@@ -75,7 +75,7 @@ class Autoregression(Observations):
         gap = f"ar is the correlation over the median gap, {self.step}"
         return {"Time": f"{self.time}, continuous; {gap}"}
 
-    def check(self, model: "ResponseModel") -> None:
+    def check(self, model: ResponseModel) -> None:
         y = model.values["y"]
         if model.family.as_normal(y) is not y or len(model.predictors) > 1 or model.response.terms:
             raise self.call.error(
@@ -102,7 +102,7 @@ class Autoregression(Observations):
         carried = (lag > 0) * np.abs(ar) ** lag * np.where(ar < 0, np.cos(np.pi * lag), 1)
         return carried, np.sqrt((1 - carried**2) / (1 - ar**2))
 
-    def conditioned(self, model: "ResponseModel", rows: Rows, theta: Theta, draws: Draws) -> Theta:
+    def conditioned(self, model: ResponseModel, rows: Rows, theta: Theta, draws: Draws) -> Theta:
         carried, spread = self.memory(rows.values["lag"], draws)
         earlier = model.rows.take(rows.values["previous"])
         residuals = along_rows(earlier.values["y"]) - model.linear_predictors(earlier, draws, 0)[0]
@@ -115,17 +115,15 @@ class Autoregression(Observations):
     def unit_by_unit(self, rows: Rows) -> Rows:
         return rows.take(np.lexsort([rows.values["time"], rows.values["series"]]))
 
-    def previous(self, model: "ResponseModel", rows: Rows, fitted: Rows) -> Array:
+    def previous(self, model: ResponseModel, rows: Rows, fitted: Rows) -> Array:
         """Where each row's earlier one is in `fitted`, which may lack other series."""
         positions = pd.Index(fitted.numbers).get_indexer(model.numbers[rows.values["previous"]])
         return np.where(rows.values["lag"] > 0, positions, 0)
 
-    def carried(
-        self, model: "ResponseModel", rows: Rows, draws: Draws
-    ) -> list[tuple[Array, Array]]:
+    def carried(self, model: ResponseModel, rows: Rows, draws: Draws) -> list[tuple[Array, Array]]:
         return [(self.previous(model, rows, rows), self.memory(rows.values["lag"], draws)[0])]
 
-    def to_innovations(self, model: "ResponseModel", rows: Rows, values: Draws) -> Any:
+    def to_innovations(self, model: ResponseModel, rows: Rows, values: Draws) -> Any:
         carried, spread = (each[:, 0] for each in self.memory(rows.values["lag"], values))
         places = np.arange(rows.count), self.previous(model, rows, rows)
         earlier = sparse.csr_array((carried / spread, places), (rows.count, rows.count))
@@ -136,7 +134,7 @@ class Autoregression(Observations):
         lags, positions = np.unique(rows.values["lag"], return_inverse=True)
         return lags, positions
 
-    def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
+    def sampler(self, model: ResponseModel, rows: Rows, draws: Draws, seed: int) -> Sampler:
         """The noise ties rows together, so it cannot be drawn part by part."""
         advice, sigma = "Pass fewer series at a time.", model.constants["sigma"]
         limits.check_memory(rows.count * draws[self.ar].size, "The forecasts' paths", advice)

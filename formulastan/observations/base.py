@@ -51,13 +51,13 @@ class Observations(Component):
         """For the printout."""
         return {}
 
-    def check(self, model: "ResponseModel") -> None:
+    def check(self, model: ResponseModel) -> None:
         """Refuse a response that it does not suit."""
 
     def encode(self, table: Table) -> Encoded:
         return {}
 
-    def conditioned(self, model: "ResponseModel", rows: Rows, theta: Theta, draws: Draws) -> Theta:
+    def conditioned(self, model: ResponseModel, rows: Rows, theta: Theta, draws: Draws) -> Theta:
         """The family's parameters in these rows, given the fitted rows that they depend on."""
         return theta
 
@@ -69,20 +69,18 @@ class Observations(Component):
         """In the order that its `likelihood` macro expects of a thread's slice."""
         return rows
 
-    def carried(
-        self, model: "ResponseModel", rows: Rows, draws: Draws
-    ) -> list[tuple[Array, Array]]:
+    def carried(self, model: ResponseModel, rows: Rows, draws: Draws) -> list[tuple[Array, Array]]:
         """What `conditioned` adds to mu in whole units of fitted rows: shares of others' residuals.
 
         Each pair has those others' positions in `rows`, and the (rows, draws) shares.
         """
         return []
 
-    def to_innovations(self, model: "ResponseModel", rows: Rows, values: Draws) -> Any:
+    def to_innovations(self, model: ResponseModel, rows: Rows, values: Draws) -> Any:
         """For one draw, a sparse triangle that makes the residuals independent, with sd sigma."""
         raise NotImplementedError
 
-    def unconditioned(self) -> "Observations":
+    def unconditioned(self) -> Observations:
         """As it is before any response is seen."""
         return self
 
@@ -99,7 +97,7 @@ class Observations(Component):
         """One response's distribution in all the rows, given those others that each row has."""
         return by_name[name]
 
-    def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
+    def sampler(self, model: ResponseModel, rows: Rows, draws: Draws, seed: int) -> Sampler:
         return lambda likelihood, part, rng: likelihood.sample(rng)
 
 

@@ -38,7 +38,7 @@ class Patterns:
     codes: Array  # each row's pattern
 
     @classmethod
-    def of(cls, rows: JointRows, names: Sequence[str]) -> "Patterns":
+    def of(cls, rows: JointRows, names: Sequence[str]) -> Patterns:
         masks = np.column_stack([rows.is_present[name] for name in names])
         if masks.all():
             return cls(np.ones((1, len(names)), bool), np.zeros(len(masks), np.intp))
@@ -70,7 +70,7 @@ class CorrelatedResponses(Observations):
     has_independent_responses = False
 
     @classmethod
-    def of(cls, names: Sequence[str], book: PriorBook) -> "CorrelatedResponses":
+    def of(cls, names: Sequence[str], book: PriorBook) -> CorrelatedResponses:
         labels = tuple(f"rescor({a},{b})" for a, b in combinations(names, 2))
         prior = book.choose(["rescor"], [], Prior.of("lkj", 2), applies_to="correlation")
         for label in labels:
@@ -87,7 +87,7 @@ class CorrelatedResponses(Observations):
     def correlation(self) -> Parameter:
         return self.rescor
 
-    def check(self, model: "ResponseModel") -> None:
+    def check(self, model: ResponseModel) -> None:
         has_own_tails = any(predictor.target.parameter == "nu" for predictor in model.predictors)
         if model.response.terms or has_own_tails:
             what = next(iter(model.response.terms.values()), "a formula for nu")
@@ -148,7 +148,7 @@ class CorrelatedResponses(Observations):
             likelihood, theta=likelihood.theta | moved | ({} if nu is None else {"nu": nu + given})
         )
 
-    def sampler(self, model: "ResponseModel", rows: Rows, draws: Draws, seed: int) -> Sampler:
+    def sampler(self, model: ResponseModel, rows: Rows, draws: Draws, seed: int) -> Sampler:
         """Each row has its own noise, so responses that are drawn apart are still jointly right."""
         size = len(self.names)
         loadings = self.root(np.arange(size), draws)[self.names.index(model.name)]

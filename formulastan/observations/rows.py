@@ -28,7 +28,7 @@ class Rows:
     def total_weight(self) -> float:
         return float(np.sum(self.values.get("weights", self.count)))
 
-    def take(self, part: Part) -> "Rows":
+    def take(self, part: Part) -> Rows:
         def taken(encoded: Encoded) -> Encoded:
             return {name: values[part] for name, values in encoded.items()}
 
@@ -67,7 +67,7 @@ class JointRows:
     is_present: dict[str, Array]
 
     @classmethod
-    def among(cls, count: int, own: dict[str, Rows]) -> "JointRows":
+    def among(cls, count: int, own: dict[str, Rows]) -> JointRows:
         is_present = {name: np.zeros(count, bool) for name in own}
         for name, rows in own.items():
             is_present[name][rows.numbers] = True
@@ -91,7 +91,7 @@ class JointRows:
         masks = self.is_present.items()
         return {name: None if mask.all() else np.cumsum(mask) - 1 for name, mask in masks}
 
-    def take(self, part: Part) -> "JointRows":
+    def take(self, part: Part) -> JointRows:
         is_present, own = {name: mask[part] for name, mask in self.is_present.items()}, {}
         for name, places in self.places.items():
             own[name] = self.own[name].take(
@@ -99,13 +99,13 @@ class JointRows:
             )
         return JointRows(own, is_present)
 
-    def only(self, names: Collection[str]) -> "JointRows":
+    def only(self, names: Collection[str]) -> JointRows:
         """These responses, in the rows that have any of them."""
         is_kept = np.any([self.is_present[name] for name in names], axis=0)
         masks = {name: self.is_present[name][is_kept] for name in names}
         return JointRows({name: self.own[name] for name in names}, masks)
 
-    def hiding(self, part: Part, names: Collection[str] | None = None) -> "JointRows":
+    def hiding(self, part: Part, names: Collection[str] | None = None) -> JointRows:
         """As if those rows lacked these responses, or by default all of them."""
         own, is_present = dict(self.own), dict(self.is_present)
         for name in self.own if names is None else names:
@@ -114,7 +114,7 @@ class JointRows:
             own[name] = own[name].take(np.flatnonzero(mask[self.is_present[name]]))
         return JointRows(own, is_present)
 
-    def replacing(self, name: str, rows: Rows) -> "JointRows":
+    def replacing(self, name: str, rows: Rows) -> JointRows:
         """With other rows that stand for a response's. They no longer line up with the others'."""
         mask = np.arange(self.count) < rows.count
         return replace(self, own=self.own | {name: rows}, is_present=self.is_present | {name: mask})

@@ -44,7 +44,7 @@ def r2(posterior: Posterior, prob: float) -> pd.DataFrame:
     return marked(pd.DataFrame([values], ["R2"], ESTIMATES), posterior)
 
 
-def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) -> "pd.Series[float]":
+def prediction_error(posterior: Posterior, data: Any, prob: float, seed: Any) -> pd.Series[float]:
     prediction = Prediction.of(posterior, data, seed=seed, observed=True)
     family, values = posterior.model.family, prediction.rows.values
     if not prediction.rows.count:

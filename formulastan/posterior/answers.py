@@ -56,7 +56,7 @@ class Answer:
         table.attrs["estimand"] = self.estimand
         return marked(table, self.posterior, self.quantity.name)
 
-    def array(self) -> "xr.DataArray":
+    def array(self) -> xr.DataArray:
         keys, values = self.joined((part.keys, part.draws) for part in self.parts)
         array = rows_array(self.posterior, values, keys.index, self.quantity.name)
         names = {n: variable_name(n) if n in (*SAMPLE_DIMENSIONS, "row") else n for n in keys}

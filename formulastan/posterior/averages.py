@@ -32,7 +32,7 @@ class Averages:
     @classmethod
     def over(
         cls, posterior: Posterior, rows: pd.DataFrame, weights: Array, by: list[str], groups: Any
-    ) -> "Averages":
+    ) -> Averages:
         for name in by:
             if name not in rows:
                 raise OptionError(f"The rows have no column {name!r}. {suggestion(name, rows)}")
@@ -43,11 +43,11 @@ class Averages:
         totals = np.bincount(codes, weights)[codes]
         return cls(posterior, rows, keys, codes, weights / np.where(totals, totals, 1), groups)
 
-    def take(self, positions: Array) -> "Averages":
+    def take(self, positions: Array) -> Averages:
         rows = self.rows.iloc[positions]
         return replace(self, rows=rows, codes=self.codes[positions], shares=self.shares[positions])
 
-    def merged(self, ignored: Collection[str] = ()) -> "Averages":
+    def merged(self, ignored: Collection[str] = ()) -> Averages:
         """With one row for all that count and that the model tells apart only by `ignored`."""
         model, counted = self.posterior.model, self.take(np.flatnonzero(self.shares))
         read = [name for name in model.columns(False, self.groups) if name not in ignored]
@@ -109,7 +109,7 @@ class Averages:
         assert result is not None
         return result
 
-    def copied(self, grid: pd.DataFrame) -> "Averages":
+    def copied(self, grid: pd.DataFrame) -> Averages:
         copy, position = np.divmod(np.arange(len(grid) * len(self.rows)), len(self.rows))
         tiled = self.take(position)
         return replace(

@@ -1,6 +1,5 @@
 """Whether models predict the same things, and their ranking by cross-validation."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -28,7 +27,7 @@ class Scored:
     approximation: str | None
 
     @classmethod
-    def of(cls, posterior: Posterior, units: Array | None = None) -> "Scored":
+    def of(cls, posterior: Posterior, units: Array | None = None) -> Scored:
         spec, rows = posterior.spec, posterior.numbers
         models = sorted(
             [posterior.model] if posterior.response else spec.responses, key=lambda m: m.name
@@ -104,10 +103,7 @@ def ranking(results: Mapping[str, Any]) -> pd.DataFrame:
     check_comparable(scored)
     if len({each.elpd_i.shape for each in results.values()}) > 1:
         raise OptionError("Some of these score rows and some whole groups. Use one method for all.")
-    # ArviZ 1 rounds unless it is told not to; 0.8 has no such option.
-    can_round = "round_to" in inspect.signature(compare).parameters
-    options: dict[str, Any] = {"round_to": "none"} if can_round else {}
-    table: pd.DataFrame = compare(dict(results), method="stacking", **options)
+    table: pd.DataFrame = compare(dict(results), method="stacking", round_to="none")
     for algorithm in filter(None, (each.approximation for each in scored.values())):
         table.columns.name = f"approximate ({algorithm})"
     return table

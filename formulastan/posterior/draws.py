@@ -30,10 +30,10 @@ class Posterior:
         """The positions of the fitted rows that are asked about."""
         return self.model.numbers if self.response else np.arange(len(self.spec.table))
 
-    def about(self, response: str | None) -> "Posterior":
+    def about(self, response: str | None) -> Posterior:
         return replace(self, response=self.spec.response_named(response).name) if response else self
 
-    def by_response(self, response: str | None = None) -> dict[str, "Posterior"]:
+    def by_response(self, response: str | None = None) -> dict[str, Posterior]:
         """Under no name if there is just one to ask about."""
         if response is not None or not self.spec.has_several_responses:
             return {"": self.about(response)}
@@ -47,12 +47,12 @@ class Posterior:
     def is_approximate(self) -> bool:
         return self.algorithm != "nuts"
 
-    def take(self, numbers: slice | Array) -> "Posterior":
+    def take(self, numbers: slice | Array) -> Posterior:
         """Some of the draws, as one chain."""
         draws = {parameter: values[..., numbers] for parameter, values in self.draws.items()}
         return replace(self, draws=draws, chains=1, statistics={})
 
-    def thinned(self, count: int) -> "Posterior":
+    def thinned(self, count: int) -> Posterior:
         return self.take(np.unique(np.linspace(0, self.count - 1, count).astype(int)))
 
     def labelled(self, groups: bool = False) -> tuple[list[str], Array]:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def full_tree(
     posterior: Posterior, seed: int, column: str | None, has_own_priors: bool
-) -> "xr.DataTree":
+) -> xr.DataTree:
     """As in `loo`, an effect that only one row has is part of that row's noise.
 
     ArviZ wants one response for each log-likelihood, so it gets one, with the whole row's.
@@ -50,7 +50,7 @@ def full_tree(
 
     def by_row(
         compute: Callable[[Integrand, Chunk], Array], convert: Any = np.asarray
-    ) -> "xr.Dataset":
+    ) -> xr.Dataset:
         values = convert(units.of_rows(posterior, compute, seed))
         return labelled.rows_array(posterior, values, index, variable).to_dataset()
 

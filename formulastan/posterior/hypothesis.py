@@ -54,7 +54,7 @@ class Statement:
     used: dict[str, Element]  # by their names in the node
 
     @classmethod
-    def parse(cls, text: str, elements: dict[str, Element]) -> "Statement":
+    def parse(cls, text: str, elements: dict[str, Element]) -> Statement:
         """Labels hold brackets and bars, so each is put in backticks before the text is parsed."""
         used = {}
 

@@ -44,7 +44,7 @@ def row_coordinate(index: pd.Index) -> Array:
 
 def rows_array(
     posterior: Posterior, values: Array, index: pd.Index, name: str | None = None
-) -> "xr.DataArray":
+) -> xr.DataArray:
     """(rows, draws) or (categories, rows, draws) as chain, draw, row and category."""
     import xarray as xr
 
@@ -62,7 +62,7 @@ def attributes(posterior: Posterior) -> dict[str, str]:
     return {"approximate": posterior.algorithm} if posterior.is_approximate else {}
 
 
-def posterior_dataset(posterior: Posterior) -> "xr.Dataset":
+def posterior_dataset(posterior: Posterior) -> xr.Dataset:
     import xarray as xr
 
     names = {variable_name(label) for each in posterior.draws for label in each.labels}
@@ -81,13 +81,13 @@ def posterior_dataset(posterior: Posterior) -> "xr.Dataset":
     return xr.Dataset(coords=coordinates, attrs=about | attributes(posterior)).assign(variables)
 
 
-def data_tree(posterior: Posterior) -> "xr.DataTree":
+def data_tree(posterior: Posterior) -> xr.DataTree:
     import xarray as xr
 
     return xr.DataTree.from_dict(datasets(posterior))
 
 
-def datasets(posterior: Posterior) -> dict[str, "xr.Dataset"]:
+def datasets(posterior: Posterior) -> dict[str, xr.Dataset]:
     import xarray as xr
 
     spec = posterior.spec

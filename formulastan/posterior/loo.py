@@ -139,11 +139,8 @@ def elpd_result(
     import xarray as xr
     from arviz_stats import utils
 
-    # ArviZ 1 has a class for each kind of result; 0.8 has one class, with the kind as a field.
-    name, kind = ("ELPDDataLOOKFold", "loo_kfold") if folds else ("ELPDDataLOO", "loo")
     own: dict[str, Any] = {"n_folds": folds} if folds else {}
-    own |= {} if hasattr(utils, name) else {"kind": kind}
-    result: Any = getattr(utils, name, utils.ELPDData)(
+    result: Any = (utils.ELPDDataLOOKFold if folds else utils.ELPDDataLOO)(
         elpd=float(elpd.sum()),
         se=float(np.sqrt(len(elpd) * elpd.var(ddof=min(1, len(elpd) - 1)))),
         p=float((in_sample - elpd).sum()),

@@ -27,7 +27,7 @@ class Population:
     @classmethod
     def of(
         cls, grids: Grids, over: Any, weights: Any, groups: Groups, chosen: Mapping[str, Any]
-    ) -> "Population":
+    ) -> Population:
         """`chosen` are the predictors that the call splits by or holds, with their values."""
         if isinstance(over, str):
             check_choice("over", over, ["fitted", "balanced"])
@@ -41,7 +41,7 @@ class Population:
         return cls.given(grids, over, weights)
 
     @classmethod
-    def given(cls, grids: Grids, data: Any, weights: Any) -> "Population":
+    def given(cls, grids: Grids, data: Any, weights: Any) -> Population:
         """Without weights, a row counts as it would in the fit: by its weight and its trials."""
         rows = grids.frame if data is None else as_frame(data)
         words = f"the {'fitted' if data is None else 'given'} rows"
@@ -54,7 +54,7 @@ class Population:
         return cls(rows, counts, f"{words}, weighted by the observations in each")
 
     @classmethod
-    def balanced(cls, grids: Grids, groups: Groups, chosen: Mapping[str, Any]) -> "Population":
+    def balanced(cls, grids: Grids, groups: Groups, chosen: Mapping[str, Any]) -> Population:
         names = [name for name in grids.model.columns(False, groups) if name not in chosen]
         factors = {name: None for name in names if grids.is_factor(name)}
         axes = {
@@ -67,7 +67,7 @@ class Population:
         words = "all combinations of the other factors alike, with numbers at their means"
         return cls(rows, np.ones(len(rows)), words, held)
 
-    def per_trial(self, grids: Grids, kept: Collection[str] = ()) -> "Population":
+    def per_trial(self, grids: Grids, kept: Collection[str] = ()) -> Population:
         """A probability is the same for any number of trials, so the rows need not give one."""
         if not grids.trial_columns:
             return self
@@ -76,7 +76,7 @@ class Population:
 
     def narrowed(
         self, grids: Grids, held: Mapping[str, Any], split: Mapping[str, Any]
-    ) -> "Population":
+    ) -> Population:
         """Values to split by pick out rows if they all occur, and otherwise are held like `at`."""
         rows, weights, held = self.rows, self.weights, dict(held)
         for name, given in split.items():

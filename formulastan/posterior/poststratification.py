@@ -39,7 +39,7 @@ class Strata:
         weights: Any,
         groups: Any,
         seed: Any,
-    ) -> "Strata":
+    ) -> Strata:
         model, grids = posterior.model, Grids(posterior.model)
         names = [by] if isinstance(by, str) else [] if by is None else by
         if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
@@ -64,7 +64,7 @@ class Strata:
     def draws(self) -> Array:
         return self.average.along(lambda chunk: chunk.drawn(self.quantity), self.prediction)
 
-    def array(self) -> "xr.DataArray":
+    def array(self) -> xr.DataArray:
         array = rows_array(self.prediction.posterior, self.draws(), self.index, self.quantity.name)
         return array.assign_attrs(estimand=self.estimand)
 

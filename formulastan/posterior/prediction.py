@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,8 +38,6 @@ GROUP_WORDS = {
 NUMBERS_PER_CHUNK = 1 << 18
 CHUNKS_AT_ONCE = 64
 
-Result = TypeVar("Result")
-
 
 def checked_seed(seed: Any, default: int) -> int:
     if seed is None:
@@ -49,7 +47,7 @@ def checked_seed(seed: Any, default: int) -> int:
     return int(seed)
 
 
-def in_threads(run: Callable[[Any], Result], tasks: Iterable[Any]) -> Iterator[Result]:
+def in_threads[Result](run: Callable[[Any], Result], tasks: Iterable[Any]) -> Iterator[Result]:
     """In order, and only a few ahead of whoever reads the results."""
     waiting = iter(tasks)
     with single_threaded_blas(), ThreadPoolExecutor(min(8, available_cores())) as pool:
@@ -60,7 +58,7 @@ def in_threads(run: Callable[[Any], Result], tasks: Iterable[Any]) -> Iterator[R
 class Chunk:
     """Some rows, with every draw."""
 
-    def __init__(self, prediction: "Prediction", part: slice | Array) -> None:
+    def __init__(self, prediction: Prediction, part: slice | Array) -> None:
         self.posterior, self.seed = prediction.posterior, prediction.seed
         self.prediction, self.all_rows, self.part = prediction, prediction.rows, part
         self.rows = prediction.rows.take(part)
@@ -199,7 +197,7 @@ class Prediction:
         groups: Any = True,
         seed: Any = None,
         observed: bool = False,
-    ) -> "Prediction":
+    ) -> Prediction:
         uses = checked_groups(posterior.spec, groups)
         groups = {b.grouping.label: uses[b.grouping.label] for b in posterior.model.blocks}
         rows = posterior.model.encode(data, observed, groups)
@@ -213,7 +211,7 @@ class Prediction:
     def has_unseen_groups(self) -> bool:
         return bool(has_unseen_group(self.posterior.model, self.rows).any())
 
-    def given_others(self, data: Any, given: bool | str | Sequence[str]) -> "Prediction":
+    def given_others(self, data: Any, given: bool | str | Sequence[str]) -> Prediction:
         """Conditional on those of these responses that each row has. True is all the others."""
         if given is False:
             return self
@@ -253,7 +251,7 @@ class Prediction:
         model = self.posterior.model
         return model.observations.sampler(model, self.rows, self.posterior.draws, self.seed)
 
-    def map(self, compute: Callable[[Chunk], Result], copies: int = 1) -> Iterator[Result]:
+    def map[Result](self, compute: Callable[[Chunk], Result], copies: int = 1) -> Iterator[Result]:
         """In the rows' order. The chunks do not depend on the cores, so neither do the results.
 
         They are smaller if `compute` works on several copies of each.

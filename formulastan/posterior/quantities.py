@@ -41,7 +41,7 @@ class Quantity:
         kind: str,
         parameter: str | None = None,
         is_per_trial: bool = False,
-    ) -> "Quantity":
+    ) -> Quantity:
         check_choice("kind", kind, KINDS)
         if parameter is None:
             return cls(model, kind, None, is_per_trial and kind != "link")

@@ -66,7 +66,7 @@ class Units:
     @classmethod
     def of(
         cls, spec: ModelSpec, codes: Array | None = None, only: Collection[Component] | None = None
-    ) -> "Units":
+    ) -> Units:
         """By default each row is a unit. A level is a unit's own if no other unit has it."""
         codes = np.arange(len(spec.table)) if codes is None else codes
         sizes = np.zeros(codes.max() + 1, np.intp)

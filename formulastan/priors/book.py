@@ -47,7 +47,7 @@ class PriorBook:
         self.refused: dict[str, str] = {}
         self.response = ""
 
-    def for_response(self, name: str) -> "PriorBook":
+    def for_response(self, name: str) -> PriorBook:
         """The same book, in which a key without a response's prefix applies to this one too."""
         book = copy.copy(self)
         book.response = name

@@ -30,7 +30,7 @@ class Prior:
     at_means: bool = False  # applies where the predictors are at their means
 
     @classmethod
-    def of(cls, name: str, *arguments: float, at_means: bool = False) -> "Prior":
+    def of(cls, name: str, *arguments: float, at_means: bool = False) -> Prior:
         return cls(DISTRIBUTIONS[name], tuple(map(float, arguments)), at_means=at_means)
 
     @property

@@ -43,7 +43,7 @@ class DataPoints:
     note: str  # how they were put on the curves' scale
 
     @classmethod
-    def of(cls, grids: Grids, held: Mapping[str, Any]) -> "DataPoints | None":
+    def of(cls, grids: Grids, held: Mapping[str, Any]) -> DataPoints | None:
         """A curve is for one exposure, so each response is scaled to that. None if it cannot be."""
         model, y = grids.model, grids.model.values["y"]
         if "trials" in model.values:

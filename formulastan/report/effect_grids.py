@@ -26,7 +26,7 @@ class Axis:
     values: list[Any]
 
     @classmethod
-    def of(cls, grids: Grids, role: str, variable: Variables, is_main: bool = False) -> "Axis":
+    def of(cls, grids: Grids, role: str, variable: Variables, is_main: bool = False) -> Axis:
         chosen = grids.chosen(variable)
         if len(chosen) > 1 or (is_main and not chosen):
             raise OptionError(f"{role} takes one predictor, but got {listing(chosen) or 'none'}.")
@@ -52,7 +52,7 @@ class Estimates:
         quantity: Quantity,
         axes: list[Axis],
         prob: float,
-    ) -> "Estimates":
+    ) -> Estimates:
         """NaN at the combinations that do not exist."""
         chosen = {axis.name: axis.values for axis in axes if axis.name}
         at = Grids(posterior.model).chosen(question.at)

@@ -100,7 +100,12 @@ def add_legend(figure: Figure, all_axes: list[Any], series: Axis) -> None:
     handles = [*all_axes[0].get_lines()[:count], *marks.values()]
     if handles:
         labels, title = [*map(literal, series.values[:count]), *marks], literal(series.name)
-        place = {"frameon": False, "loc": "outside right upper"}
-        legend = figure.legend(handles, labels, title=title if count else None, **place)
+        legend = figure.legend(
+            handles,
+            labels,
+            title=title if count else None,
+            frameon=False,
+            loc="outside right upper",
+        )
         for handle in legend.legend_handles[count:]:
             handle.set_edgecolor("0.3")  # type: ignore[union-attr]

@@ -64,7 +64,7 @@ def picture(figure: Figure) -> dict[str, Any]:
     return {"png": base64.b64encode(content.getvalue()).decode(), "inches": figure.get_figwidth()}
 
 
-def report_page(fit: "Fit") -> str:
+def report_page(fit: Fit) -> str:
     facts, summary, closing = fit._page()
     equations, priors = str(fit.model.equations()), fit.model.priors
     sections = [
@@ -109,7 +109,7 @@ def loo_table(result: Any) -> pd.DataFrame:
 
 
 def effects_of(
-    fit: "Fit", model: ResponseModel, section: Section
+    fit: Fit, model: ResponseModel, section: Section
 ) -> Iterator[tuple[str, Callable[..., Any]]]:
     grids, nodes = Grids(model), [node for term in model.terms for node in term.predictor_nodes]
     names = model.names_in([*(model.nonlinear.covariates if model.nonlinear else ()), *nodes])

@@ -27,7 +27,7 @@ class Replications:
     values: Encoded  # by row: y, weights, expected, any censoring, and for some checks a place
     replicated: Array  # rows by replications
 
-    def take(self, rows: Array) -> "Replications":
+    def take(self, rows: Array) -> Replications:
         values = {name: each[rows] for name, each in self.values.items()}
         return replace(self, values=values, replicated=self.replicated[rows])
 
@@ -43,7 +43,7 @@ class Replications:
     def is_censored(self) -> Array:
         return self.values.get("censored", np.zeros(len(self.y), bool))
 
-    def evenly(self, most: int) -> "Replications":
+    def evenly(self, most: int) -> Replications:
         """No more rows than this, in the order of their predictions."""
         order = np.argsort(self.values["expected"], kind="stable")
         return self.take(order[np.unique(np.linspace(0, len(order) - 1, most).astype(int))])

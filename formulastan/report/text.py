@@ -108,7 +108,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
         if name in STYLES:
             return ["" if np.isnan(value) else format(value, STYLES[name]) for value in column]
         if name in PREDICTED:
-            return list(map(format, column, styles))
+            return list(map(format, column, styles, strict=True))
         return [format(value, ".6g" if "lower" in table else ".2f") for value in column]
 
     columns = {name: as_text(str(name), column) for name, column in table.items()}

@@ -64,7 +64,7 @@ class ResponseBuilder:
     @classmethod
     def of(
         cls, name: str, formulas: Formulas, table: Table, numbers: Array, options: Options
-    ) -> "ResponseBuilder":
+    ) -> ResponseBuilder:
         assert isinstance(options.link, dict)
         links = dict(options.link)
         family = choose_family(name, formulas, table, options, links.pop("mu", None))

@@ -160,21 +160,21 @@ class ModelSpec:
                 parts.append(observations.log_density(rows, by_name, draws))
         return sum(parts[1:], parts[0]) if parts else np.zeros((rows.count, count))
 
-    def with_each(self, change: Callable[[Observations], Observations]) -> "ModelSpec":
+    def with_each(self, change: Callable[[Observations], Observations]) -> ModelSpec:
         changed = {each: change(each) for each in self.observed_together}
         if all(old is new for old, new in changed.items()):
             return self
         models = (replace(each, observations=changed[each.observations]) for each in self.responses)
         return replace(self, responses=tuple(models))
 
-    def unconditioned(self) -> "ModelSpec":
+    def unconditioned(self) -> ModelSpec:
         """The model, with predictions that make no use of the fitted rows' residuals."""
         return self.with_each(lambda each: each.unconditioned())
 
-    def with_independent_rows(self) -> "ModelSpec":
+    def with_independent_rows(self) -> ModelSpec:
         return self.with_each(lambda each: each if each.has_independent_rows else IndependentRows())
 
-    def alone(self, model: ResponseModel) -> "ModelSpec":
+    def alone(self, model: ResponseModel) -> ModelSpec:
         """One response with independent rows, for a rough look at its posterior."""
         plain = replace(model, observations=IndependentRows(), numbers=np.arange(len(model.table)))
         return ModelSpec(self.formula, (plain,), model.table)

@@ -26,7 +26,7 @@ class Options:
         families = [family_named("gaussian" if name is None else name) for name in names]
         return {parameter.name for family in families for parameter in family.parameters}
 
-    def by_response(self, names: Collection[str]) -> dict[str, "Options"]:
+    def by_response(self, names: Collection[str]) -> dict[str, Options]:
         """Each with one family, one reference, and its links by parameter."""
         for option in ("family", "reference"):
             for key in given if isinstance(given := getattr(self, option), Mapping) else ():

@@ -29,7 +29,7 @@ class JointView(RowSet):
             for name, rows in self.rows.own.items()
         ]
 
-    def by(self, observations: Observations) -> "RowView | JointView":
+    def by(self, observations: Observations) -> RowView | JointView:
         """The rows of its one response, or of its several."""
         names = [model.name for model in self.spec.observed_together[observations]]
         own = replace(self, rows=self.rows.only(names))

@@ -118,7 +118,7 @@ class Plan:
     rivals: tuple[Mode, ...] = ()  # other modes with a mass that matters
 
     @classmethod
-    def textbook(cls, spec: ModelSpec, rows: JointRows, is_textbook: bool = True) -> "Plan":
+    def textbook(cls, spec: ModelSpec, rows: JointRows, is_textbook: bool = True) -> Plan:
         """Without `is_textbook`, less what only a reader needs: where the fast forms start from."""
         pieces: dict[Hashable, Piece] = {each: ParameterPiece(each, True) for each in spec.sampled}
         centered = [block for block in spec.blocks if block.is_centered]
@@ -138,7 +138,7 @@ class Plan:
         keys = map(self.likelihood_key, self.spec.observed_together)
         return {key: self.pieces[key] for key in keys}
 
-    def using(self, form: str, pieces: dict[Any, Piece], **changes: Any) -> "Plan":
+    def using(self, form: str, pieces: dict[Any, Piece], **changes: Any) -> Plan:
         return replace(
             self,
             pieces=self.pieces | pieces,
@@ -146,7 +146,7 @@ class Plan:
             **changes,
         )
 
-    def without(self, *keys: Hashable) -> "Plan":
+    def without(self, *keys: Hashable) -> Plan:
         return replace(self, pieces={k: piece for k, piece in self.pieces.items() if k not in keys})
 
     def recover(self, read: Reader, rng: np.random.Generator) -> Draws:

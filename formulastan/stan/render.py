@@ -39,7 +39,7 @@ class Program:
             sizes.append(math.comb(len(value), 2) if is_correlation else size - (kind == "simplex"))
         return np.repeat(list(self.writer.variances.values()), sizes)
 
-    def in_names_of(self, other: "Program", message: str) -> str:
+    def in_names_of(self, other: Program, message: str) -> str:
         """A message about this program, in the identifiers of another rendering of its plan."""
         ours, theirs = self.writer.names.given.values(), other.writer.names.given.values()
         renamed = dict(zip(ours, theirs, strict=True))

@@ -91,13 +91,13 @@ class RowView(RowSet):
     def is_scored(self) -> bool:
         return "y" in self.rows.values
 
-    def fitted(self) -> "RowView":
+    def fitted(self) -> RowView:
         return replace(self, rows=self.fitted_rows, is_new=False) if self.is_new else self
 
-    def sliced(self) -> "RowView":
+    def sliced(self) -> RowView:
         return replace(self, is_slice=True)
 
-    def of_rows(self, rows: Rows) -> "RowView":
+    def of_rows(self, rows: Rows) -> RowView:
         """For a program that has these in place of the response's own."""
         return replace(self, rows=rows)
 

@@ -17,7 +17,7 @@ class StanType:
     array_dimensions: int
 
     @classmethod
-    def of(cls, declared: str) -> "StanType":
+    def of(cls, declared: str) -> StanType:
         array, _, rest = declared.partition("] ") if "array[" in declared else ("", "", declared)
         element = rest.partition("<")[0].partition("[")[0]
         if element not in ARGUMENT_TYPES:

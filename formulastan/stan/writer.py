@@ -44,7 +44,7 @@ class Writer:
         self.definitions: dict[str, None] = {}
         self.response = ""
 
-    def scoped(self, response: str) -> "Writer":
+    def scoped(self, response: str) -> Writer:
         """The same writer, in which a name that has no owner is this response's."""
         writer = copy.copy(self)
         writer.response = response

@@ -79,7 +79,7 @@ class Context:
         owners = (self.response, self.target.parameter)
         return "".join(f"{owner}_" for owner in owners if owner)
 
-    def for_groups(self, nodes: Sequence[Node]) -> "Context":
+    def for_groups(self, nodes: Sequence[Node]) -> Context:
         """A grouping factor has the same levels for all the responses."""
         names = (name.name for node in nodes for name in node.names())
         return replace(self, table=self.around.table.complete_in(names))

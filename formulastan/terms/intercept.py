@@ -21,7 +21,7 @@ class Intercept(Term):
     is_scalar = True
 
     @classmethod
-    def build(cls, context: Context, slopes: Slopes | None, leverage: float) -> "Intercept":
+    def build(cls, context: Context, slopes: Slopes | None, leverage: float) -> Intercept:
         anchor = context.anchor
         width = WIDTH * anchor.spread * np.hypot(1, leverage)
         default = heavy_tailed(width, anchor.location, at_means=slopes is not None)

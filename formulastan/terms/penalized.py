@@ -76,7 +76,7 @@ class Part:
     by: Variable | None
 
     @classmethod
-    def all_of(cls, node: Node | None, context: Context) -> list["Part"]:
+    def all_of(cls, node: Node | None, context: Context) -> list[Part]:
         if node is None:
             return [cls(None)]
         value = value_of(node, context.table)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from formulastan.terms.slopes import Slopes
 
 NOT_IN_INTERACTIONS = "This cannot be part of an interaction. Add it as a term of its own."
 
-SomeTerm = TypeVar("SomeTerm", bound=Term)
-
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -34,7 +31,7 @@ class Predictor:
     anchor: Anchor
     terms: tuple[Term, ...]
 
-    def those(self, kind: type[SomeTerm]) -> list[SomeTerm]:
+    def those[SomeTerm: Term](self, kind: type[SomeTerm]) -> list[SomeTerm]:
         return [term for term in self.terms if isinstance(term, kind)]
 
     @property

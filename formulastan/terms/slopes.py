@@ -31,7 +31,7 @@ class Slopes(Term):
     template = "terms/slopes"
 
     @classmethod
-    def build(cls, coding: Coding, context: Context, has_intercept: bool) -> "Slopes":
+    def build(cls, coding: Coding, context: Context, has_intercept: bool) -> Slopes:
         scales = context.column_scales(coding, has_intercept)
         anchor = context.anchor
         # Without an intercept, the slopes have to reach the response's level as well.

@@ -18,10 +18,7 @@ from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import example_data, quick_fit, short_fit
 
-pytestmark = [
-    pytest.mark.arviz,
-    pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning")
 
 
 @pytest.fixture(scope="module")
@@ -318,7 +315,6 @@ def test_update_drops_only_the_earlier_priors_that_are_left_over():
         fit.update("~ . + z")
 
 
-@pytest.mark.arviz
 def test_bands_for_new_observations():
     fit = short_fit("y ~ x", DATA, draws=1000)
     band = fit.plot_effects({"x": [0, 1]}, kind="response").axes[0].collections[0]

@@ -17,10 +17,7 @@ from tests.catalogue import DATA
 from tests.cli.test_cli import run
 from tests.helpers import TEST_DATA, assert_agrees, at_values, prior_as_fit, quick_fit, short_fit
 
-pytestmark = [
-    pytest.mark.arviz,
-    pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning")
 NAMES = ["early", "late", "s"]
 MEANS, SIGMAS = np.array([1, 3, 1.2]), np.array([2, 1.5, 0.4])
 CORRELATIONS = np.array([[1, 0.6, -0.3], [0.6, 1, 0.2], [-0.3, 0.2, 1]])

@@ -19,6 +19,7 @@ def test_fit_predict_loo_plot_save_and_load(engine, tmp_path):
     assert -1050 < fit.loo().elpd < -1020
     fit.plot_effects("floor").savefig(tmp_path / "effects.png")
     fit.plot_trace().savefig(tmp_path / "trace.png")
+    assert "<span style" in fit._repr_html_()
     fit.save(tmp_path / "radon.nc")
     loaded = fs.load(tmp_path / "radon.nc")
     assert loaded.predict(new).equals(fit.predict(new))

@@ -24,7 +24,6 @@ def run(capsys, *arguments):
     return status, *capsys.readouterr()
 
 
-@pytest.mark.arviz
 def test_fit_save_and_predict(capsys, tmp_path):
     saved, new = tmp_path / "radon.nc", tmp_path / "new.csv"
     status, out, _ = run(
@@ -40,7 +39,6 @@ def test_fit_save_and_predict(capsys, tmp_path):
     np.testing.assert_allclose(table["mean"], expected.predict(pd.read_csv(new))["mean"], atol=0.03)
 
 
-@pytest.mark.arviz
 def test_predicting_categories(capsys, tmp_path):
     short_fit("f ~ x", DATA).save(tmp_path / "fit.nc")
     (tmp_path / "new.csv").write_text("x\n0.5\n1\n")

@@ -12,7 +12,6 @@ from tests.catalogue import DATA
 from tests.cli.test_cli import run
 from tests.helpers import short_fit
 
-pytestmark = pytest.mark.arviz
 ROWS = DATA.assign(f=DATA.f.replace({"lo": "=low, very", "mid": "<b>mid</b>"}), dose=DATA.id % 2)
 
 

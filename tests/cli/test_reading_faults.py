@@ -119,7 +119,6 @@ HOURLY = pd.DataFrame(
 )
 
 
-@pytest.mark.arviz
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas, pa.table, "arrow dtypes"])
 def test_times_without_a_zone_are_in_the_training_zone(table, tmp_path):
     data = (

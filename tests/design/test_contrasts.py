@@ -59,7 +59,6 @@ def test_under_orthonormal_coding_every_level_has_the_same_prior():
     np.testing.assert_allclose(rows @ rows.T, np.eye(4) - 1 / 4, atol=1e-12)
 
 
-@pytest.mark.arviz
 def test_your_own_matrix_is_matched_by_level_and_is_kept(tmp_path):
     fit = short_fit("y ~ f + factor(year)", DATA, contrasts={"f": OWN, "year": "poly"})
     np.testing.assert_array_equal(fit.model.design[["f[mid vs rest]", "f[trend]"]], OWN.loc[DATA.f])

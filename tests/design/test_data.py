@@ -216,7 +216,6 @@ def test_tiny_binomial_data(k):
     assert fit.predict(kind="mean")["mean"].iloc[0] == pytest.approx(7, abs=0.5)
 
 
-@pytest.mark.arviz
 @pytest.mark.parametrize(
     "name",
     [

@@ -13,7 +13,6 @@ from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import prior_as_fit, short_fit
 
-pytestmark = pytest.mark.arviz
 TAME = {"Intercept": "normal(0, 1)", "b": "normal(0, 0.3)", "sd": "normal(0, 0.5)"}
 
 

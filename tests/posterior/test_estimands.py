@@ -11,10 +11,7 @@ from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import at_values, quick_fit, short_fit
 
-pytestmark = [
-    pytest.mark.arviz,
-    pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::formulastan.FormulaStanWarning")
 
 
 def test_alike_rows_of_new_groups_get_alike_means():

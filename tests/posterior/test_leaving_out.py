@@ -18,8 +18,6 @@ from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import quick_fit, short_fit
 
-pytestmark = pytest.mark.arviz
-
 
 def integrated(posterior, codes=None):
     units = Units.of(posterior.spec, codes)

@@ -12,8 +12,6 @@ from formulastan.posterior.units import Units
 from tests import catalogue
 from tests.helpers import at_values, prior_as_fit, quick_fit
 
-pytestmark = pytest.mark.arviz
-
 DATA = catalogue.DATA.sample(frac=1, random_state=1).assign(t=lambda d: d.id // 5 + d.id // 30)
 PRIORS = {"Intercept": "normal(0, 2)", "sd": "normal(0.7, 0.0001)"}
 PRIORS |= {"ar": "normal(0.6, 0.0001)", "sigma": "normal(1.5, 0.0001)"}

@@ -11,8 +11,6 @@ from tests import catalogue
 from tests.catalogue import DATA
 from tests.helpers import quick_fit, short_fit
 
-pytestmark = pytest.mark.arviz
-
 
 def labelled(axes, label):
     return next(each for each in axes.get_children() if each.get_label() == label)

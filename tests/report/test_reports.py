@@ -8,7 +8,6 @@ import formulastan as fs
 from tests.catalogue import DATA
 from tests.helpers import quick_fit
 
-pytestmark = pytest.mark.arviz
 PRICE, AREA, TOWN = "price ($) in $", "<script>area</script>", "town_&_city"
 
 

@@ -19,7 +19,6 @@ from tests.helpers import TEST_DATA, conditional_loo, short_fit
 from tests.wrong_answers import CASES
 
 SAVED = TEST_DATA / "saved"
-pytestmark = pytest.mark.arviz
 NEW = pd.DataFrame({"x": [0.3, -1.0], "f": ["lo", "hi"], "hit": [True, False], "g": ["a", "new"]})
 
 

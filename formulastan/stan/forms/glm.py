@@ -24,7 +24,7 @@ class Glm(RowLikelihood):
         return "forms/glm"
 
     @property
-    def subject(self) -> "Glm":
+    def subject(self) -> Glm:
         return self
 
     @property

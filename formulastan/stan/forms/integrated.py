@@ -49,12 +49,11 @@ class LevelRows:
         products = np.einsum("jac,jbd->abjcd", self.factors, self.factors)
         return np.asarray(products.reshape(width, width, levels, width**2))
 
-    def pooled(self) -> "LevelRows":
+    def pooled(self) -> LevelRows:
         width, levels, columns = self.parts.shape
         fraction, exponent = np.frexp(self.factors.reshape(levels, -1))
         keys = np.ldexp(np.round(fraction, 13), exponent) + 0.0
         _, pattern, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-        pattern = pattern.ravel()  # NumPy 2.0.0 gives it two dimensions
         most = width * columns
         is_kept = sizes[pattern] <= most
         flat = self.parts.swapaxes(0, 1).reshape(levels, most)

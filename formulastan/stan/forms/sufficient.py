@@ -48,7 +48,7 @@ class NormalRows:
     tabulated: Tabulated | None  # their values follow the parameters
 
     @classmethod
-    def of(cls, model: ResponseModel, rows: Rows) -> "NormalRows":
+    def of(cls, model: ResponseModel, rows: Rows) -> NormalRows:
         values = rows.values
         y = model.family.as_normal(values["y"])
         is_plain = len(model.predictors) == 1 and not model.nonlinear

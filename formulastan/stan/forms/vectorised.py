@@ -32,7 +32,7 @@ class Vectorised(RowLikelihood):
         return "forms/vectorised"
 
     @property
-    def subject(self) -> "Vectorised":
+    def subject(self) -> Vectorised:
         return self
 
     def written(self, rows: RowView) -> str:

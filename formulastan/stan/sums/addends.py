@@ -34,21 +34,21 @@ class Addend:
     factor: Rowwise | None = None
     values: Rowwise | None = None
 
-    def times(self, other: "Addend") -> "Addend":
+    def times(self, other: Addend) -> Addend:
         """Both are on the same rows, and the other has no values."""
         factors = [each for each in (self.factor, other.factor) if each is not None]
         factor = factors[0] * factors[1] if len(factors) == 2 else next(iter(factors), None)
         return replace(self, weights=self.weights * other.weights, factor=factor)
 
-    def where(self, is_chosen: Array) -> "Addend":
+    def where(self, is_chosen: Array) -> Addend:
         return replace(self, rows=self.rows[is_chosen], weights=self.weights[is_chosen])
 
     @property
-    def unit(self) -> "Addend":
+    def unit(self) -> Addend:
         return Addend(self.rows, np.ones(len(self.rows)))
 
     @property
-    def negated(self) -> "Addend":
+    def negated(self) -> Addend:
         return replace(self, weights=-self.weights)
 
 
@@ -59,7 +59,7 @@ class Sum:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, expression: Value, weights: Array) -> "Sum":
+    def of(cls, expression: Value, weights: Array) -> Sum:
         rows = np.flatnonzero(weights)
         alike = defaultdict(list)
         for each in expanded(simplified(expression), Addend(rows, weights[rows])):

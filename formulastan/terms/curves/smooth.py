@@ -54,7 +54,7 @@ class ThinPlate:
     weights: Array
 
     @classmethod
-    def learn(cls, node: Node, x: Array, k: int, table: Table, key: str) -> "ThinPlate":
+    def learn(cls, node: Node, x: Array, k: int, table: Table, key: str) -> ThinPlate:
         def spaced() -> Array:
             distinct = np.unique(x)
             return distinct[
@@ -134,7 +134,7 @@ class Columns:
             blocks.append(first)
         return np.hstack(blocks)
 
-    def learned(self, context: Context, key: str, is_penalized: bool) -> "Columns":
+    def learned(self, context: Context, key: str, is_penalized: bool) -> Columns:
         table = context.table
         plain, multiplier = self.plain(table), self.part.multiplier(table)
         shares = (multiplier[:, 0] != 0) * (1.0 if context.weights is None else context.weights)

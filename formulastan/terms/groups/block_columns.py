@@ -48,7 +48,9 @@ def add_columns(
     typical, typical_at_zero = (
         context.anchor.spread / each.spreads for each in (at_means, at_zero)
     )
-    block.columns += map(Column, labels, priors, typical, typical_at_zero, is_shifted.tolist())
+    block.columns += map(
+        Column, labels, priors, typical, typical_at_zero, is_shifted.tolist(), strict=True
+    )
     for label, own in zip(labels, keys, strict=True):
         context.priors.refuse(f"{label}|{group}", f"Give one to its spread, {own[0]!r}.")
     whole = f"{context.prefix}cor"

@@ -58,7 +58,7 @@ class Student(EffectDistribution):
     is_normal = False
 
     @classmethod
-    def of(cls, group: str, context: Context) -> "Student":
+    def of(cls, group: str, context: Context) -> Student:
         label = f"df({group})"
         prior = context.priors.choose([label], ["df"], Prior.of("gamma", 2, 0.1), (1, np.inf))
         return cls(Parameter("df", group, Real, (label,), (prior,), guess=TYPICAL_DF))

@@ -23,7 +23,7 @@ class LatentSlope(ProductTerm):
     template = "terms/latent_slope"
 
     @classmethod
-    def build(cls, product: Product, context: Context) -> "LatentSlope":
+    def build(cls, product: Product, context: Context) -> LatentSlope:
         spread, keys = context.anchor.spread, context.keys(product.label, product.term)
         default = heavy_tailed(WIDTH * spread / product.spread)
         prior = context.priors.choose(keys, [f"{context.prefix}b"], default)
