@@ -207,6 +207,14 @@ SEVERAL = [
 
 STRUCTURES = [
     Case(
+        "Exam",
+        "mlmRev/Exam",
+        "normexam ~ standLRT + mo(ordered(intake, levels = c('bottom 25%', 'mid 50%', 'top 25%')))"
+        " + (1|school)",
+        "gaussian",
+        spelling=BRMS_ONLY,
+    ),
+    Case(
         "Grunfeld",
         "plm/Grunfeld",
         "log(inv) ~ log(value) + log(capital) + (1|firm) + ar(year, firm)",
@@ -283,6 +291,6 @@ GROUPS = {
     "Zeros, categories, censoring, truncation and weights": LIKELIHOODS,
     "Curves": CURVES,
     "Several responses": SEVERAL,
-    "Series and heavy-tailed groups": STRUCTURES,
+    "Monotonic effects, series and heavy-tailed groups": STRUCTURES,
 }
 CASES = [case for cases in GROUPS.values() for case in cases]

@@ -94,6 +94,12 @@ def million_rows() -> dict[str, float]:
     return {name: median(seconds(action) for _ in range(3)) for name, action in actions.items()}
 
 
+def many_levels() -> dict[str, float]:
+    data = grouped(25_000, 5000)
+    took = seconds(lambda: fs.fit("y ~ x + factor(g)", data, seed=1, progress=False))
+    return {"seconds": took, "MB": peak_megabytes()}
+
+
 def gradients(rows: int) -> dict[str, float]:
     """With one step in each iteration, the extra time of a longer warm-up is all gradients."""
     model = fs.Model("hit ~ x + (1|g)", grouped(rows, rows // 20))
@@ -172,6 +178,7 @@ MEASUREMENTS: dict[str, Callable[[], Any]] = {
     "building": building,
     "compiling": compiling,
     "million-rows": million_rows,
+    "many-levels": many_levels,
     **{f"gradients-{n}": lambda n=n: gradients(n) for n in (10_000, 100_000)},
     "stanli": first_fit_on_stanli,
     "interrupts": interrupts,

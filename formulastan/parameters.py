@@ -11,6 +11,8 @@ from formulastan.arrays import Array
 from formulastan.constraints import Vector
 from formulastan.priors.prior import Prior
 
+ELEMENTS_AT_ONCE = 256  # so that thousands of levels need no temporary copies of all their draws
+
 
 @dataclass(frozen=True, eq=False)
 class Size:
@@ -48,9 +50,11 @@ class PriorGroup:
     def arguments(self) -> list[Array]:
         return list(np.array([prior.arguments for prior in self.priors]).T)
 
-    def log_kernel(self, values: Array) -> Array:
-        arguments = [argument[:, None] for argument in self.arguments]
-        return np.asarray(self.priors[0].distribution.log_kernel(values, *arguments))
+    def log_kernel(self, values: Array, part: slice) -> Array:
+        """Of some of its members. `values` has a row for each of the parameter's elements."""
+        arguments = [argument[part, None] for argument in self.arguments]
+        law = self.priors[0].distribution
+        return np.asarray(law.log_kernel(values[self.positions[part]], *arguments))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,9 @@ class Parameter:
         """Each element's own log prior, up to a constant, at (elements, points) values."""
         result = np.zeros(values.shape)
         for group in self.prior_groups if not self.has_joint_prior else ():
-            result[group.positions] = group.log_kernel(values[group.positions])
+            for start in range(0, len(group.positions), ELEMENTS_AT_ONCE):
+                part = slice(start, start + ELEMENTS_AT_ONCE)
+                result[group.positions[part]] = group.log_kernel(values, part)
         return result
 
     @cached_property

@@ -113,7 +113,11 @@ class Model:
             for main in model.locations[:1]:
                 own = {"Intercept": np.ones(len(model.table))} if main.intercept else {}
                 if slopes := main.slopes:
-                    own |= zip(slopes.coding.columns, model.rows.terms[slopes]["X"].T, strict=True)
+                    own |= zip(
+                        slopes.coding.columns,
+                        slopes.matrix(model.rows.terms[slopes]).T,
+                        strict=True,
+                    )
                 for label, values in own.items():
                     columns[model.labelled(label)] = spec.rows.padded(model.name, values, np.nan)
         return pd.DataFrame(columns, spec.table.frame.index)

@@ -1,12 +1,15 @@
 """A model's predictors as plain matrices, for the forms that do linear algebra on them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from formulastan.approximation.base import Declined
+from formulastan.approximation.spreads import KnownSpread, Spread
 from formulastan.arrays import Array
 from formulastan.observations.base import Observations
 from formulastan.observations.rows import JointRows
@@ -62,7 +65,7 @@ class Effects:
 
     @property
     def size(self) -> int:
-        return self.block.width * self.block.size.value
+        return math.prod(self.shape)
 
     @property
     def level(self) -> Array:
@@ -73,6 +76,9 @@ class Effects:
     def is_plain(self) -> bool:
         """Whether each row has one level, and the levels are independent."""
         return self.index.shape[1] == 1 and self.block.grouping.mixing is None
+
+    def first_spread(self, given: Mapping[GroupBlock, Array]) -> Spread:
+        return Spread.initial(given.get(self.block, self.block.sampled_sd.start))
 
     def matrix(self, predictor: int) -> sparse.csr_array:
         own = np.flatnonzero(np.equal(self.predictors, predictor))
@@ -87,6 +93,27 @@ class Effects:
         sizes = np.abs(self.shares)
         weights = sizes * (sizes.sum(axis=1) * products)[:, None]
         return np.bincount(self.index.ravel(), weights.ravel(), self.shape[1])
+
+
+@dataclass(frozen=True)
+class FixedEffects(Effects):
+    """The coefficients of a factor's dummies. They have no block, and their spread is known."""
+
+    levels: int
+    sd: float
+
+    @classmethod
+    def of(cls, level: Array, has_one: Array, predictor: int, levels: int, sd: float) -> Effects:
+        no_block: Any = None
+        ones = np.ones((len(level), 1))
+        return cls(no_block, level[:, None], ones, ones * has_one[:, None], [predictor], levels, sd)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, self.levels
+
+    def first_spread(self, given: Mapping[GroupBlock, Array]) -> Spread:
+        return KnownSpread.initial(np.array([self.sd]))
 
 
 def by_size(effects: Sequence[Effects]) -> list[Effects]:

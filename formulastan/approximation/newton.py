@@ -13,7 +13,6 @@ from formulastan.approximation.derivatives import RowDerivatives, log_densities
 from formulastan.approximation.linear import UNUSED, Problem
 from formulastan.approximation.normal import Approximation
 from formulastan.approximation.precision import Precision, dense, level_positions
-from formulastan.approximation.spreads import Spread
 from formulastan.approximation.starts import Start
 from formulastan.arrays import Array
 
@@ -71,8 +70,7 @@ class Newton:
             for number in {n for each in self.effects for n in each.predictors} - {UNUSED}
         }
         self.transposes = {number: Z.T for number, Z in self.sparse_matrices.items()}
-        blocks = [each.block for each in self.effects]
-        self.spreads = [Spread.initial(start.spreads.get(b, b.sampled_sd.start)) for b in blocks]
+        self.spreads = [each.first_spread(start.spreads) for each in self.effects]
         free = coordinates.start(start.values)
         self.point = np.r_[
             np.linalg.solve(self.conditioning, free),
@@ -179,7 +177,8 @@ class Newton:
         free = self.conditioning @ self.point[: self.size, None]
         found = self.coordinates.by_parameter(self.coordinates.values(free)[:, 0])
         for spread, block in zip(self.spreads, (each.block for each in self.effects), strict=True):
-            found[block.sd] = np.where([c.is_shifted for c in block.columns], np.nan, spread.sd)
+            if block:
+                found[block.sd] = np.where([c.is_shifted for c in block.columns], np.nan, spread.sd)
         return found
 
     def first_step(self, number: int) -> float:

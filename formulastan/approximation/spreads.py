@@ -77,6 +77,14 @@ class Spread:
         return Spread(self.sd * np.exp(move), cor, errors[0], noise[:, 0], errors[1], move)
 
 
+class KnownSpread(Spread):
+    def log_mass(self, block: GroupBlock) -> float:
+        return 0.0
+
+    def updated(self, block: GroupBlock, effects: Array, variances: Array) -> Spread:
+        return self
+
+
 def deviation(values: Array, weights: Array) -> Array:
     mean = (weights * values).sum(axis=1, keepdims=True)
     floor = 1e-3 * np.ptp(values, axis=-1) / np.ptp(GRID)

@@ -28,6 +28,7 @@ from formulastan.formula.nodes import Call, Name, Node
 
 LABEL_SYNTAX = re.compile(r"[\[\]():|,]")
 BASES = ("poly", "bs", "ns")
+MANY_LEVELS = 300
 
 
 def variable_label(node: Node, is_reserved: Callable[[str], bool]) -> str:
@@ -148,6 +149,22 @@ class Coding:
             for parts in itertools.product(*(each.labels for each in reversed(term)))
         }
 
+    @cached_property
+    def indexed(self) -> int | None:
+        """The number of the largest term that is one factor's dummies, if they are many."""
+        widths = [
+            width_of(term) * (len(term) == 1 and bool(term[0].levels) and not term[0].contrasts)
+            for term in self.terms
+        ]
+        return int(np.argmax(widths)) if max(widths, default=0) >= MANY_LEVELS else None
+
+    @cached_property
+    def split(self) -> Split:
+        assert self.indexed is not None
+        owners = np.repeat(range(len(self.terms)), [width_of(term) for term in self.terms])
+        others = Coding(self.terms[: self.indexed] + self.terms[self.indexed + 1 :])
+        return Split(self.terms[self.indexed][0], owners == self.indexed, others)
+
     def pooled(self, widths: Array) -> Array:
         """The default priors' widths, made equal in each term that should treat levels alike."""
         parts = np.split(widths, np.cumsum([width_of(term) for term in self.terms])[:-1])
@@ -192,6 +209,20 @@ class Coding:
                     parts = zip(factors, cell, strict=True)
                     cells.append(":".join(f"{v.label}[{lv.labels[i]}]" for (v, lv), i in parts))
         return list(dict.fromkeys(cells))
+
+
+@dataclass(frozen=True)
+class Split:
+    """A coding as a factor with many levels, and its other terms."""
+
+    factor: Variable
+    is_dummy: Array  # for each of the whole coding's columns
+    others: Coding
+
+    def dummies(self, table: Table) -> Array:
+        """Each row's column among all, counted from 1; 0 for the baseline."""
+        positions = self.factor.codes(table) - self.factor.columns.start
+        return np.where(positions < 0, 0, np.argmax(self.is_dummy) + positions + 1)
 
 
 def width_of(term: Sequence[Variable]) -> int:

@@ -80,11 +80,14 @@ class Output:
     values: Array  # (columns, draws)
 
     @classmethod
-    def joined(cls, chains: Sequence[Output]) -> Output:
-        values = np.empty((len(chains[0].columns), sum(c.values.shape[1] for c in chains)))
-        return cls(
-            chains[0].columns, np.concatenate([c.values for c in chains], axis=1, out=values)
-        )
+    def joined(cls, chains: list[Output]) -> Output:
+        """Empties the list as it goes, so that the draws are never held twice."""
+        columns, ends = chains[0].columns, np.cumsum([each.values.shape[1] for each in chains])
+        values = np.empty((ends[-1], len(columns))).T
+        for end in ends:
+            own = chains.pop(0).values
+            values[:, end - own.shape[1] : end] = own
+        return cls(columns, values)
 
     def variables(self) -> dict[str, Array]:
         """Each in its declared shape, with the draws last. Stan varies the first index fastest."""

@@ -1,13 +1,20 @@
-"""Samples with stanli, which interprets the Stan program in this process."""
+"""Samples with stanli, which interprets the Stan program, and needs no compiler."""
 
 import contextlib
+import os
+import pickle
 import re
+import sys
+import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from formulastan.engines.job import NO_STARTING_POINT, BadStart, Job, Output, stan_json
+from formulastan.engines.processes import Children
 from formulastan.engines.progress import Progress, iteration_counter
 from formulastan.errors import EngineError
 from formulastan.process_wide import shared_among_threads
@@ -30,12 +37,16 @@ def without_notes_on_speed() -> Iterator[None]:
         yield
 
 
-def load(code: str, data: dict[str, Any], seed: int = 1, threads: int = 1) -> Any:
+def check_installed() -> None:
     if not is_installed():
         raise EngineError(
             "stanli is not installed. It has wheels for Linux and macOS on x86-64 and Arm, and "
             'for Windows on x86-64. Install it with pip, or use engine="cmdstan".'
         )
+
+
+def load(code: str, data: dict[str, Any], seed: int = 1, threads: int = 1) -> Any:
+    check_installed()
     import stanli
 
     # It loses a function that is only named as `_lupmf`, so a branch that never runs names it too.
@@ -57,6 +68,34 @@ def cannot_run(error: Exception) -> EngineError:
 
 
 def sample(job: Job, chains: range, cores: int, progress: Progress) -> list[Output]:
+    """Gradients need a tape in their thread, and stanli makes one only where it is loaded."""
+    if threading.current_thread() is threading.main_thread():
+        return sample_here(job, chains, cores, progress)
+    check_installed()
+    with tempfile.TemporaryDirectory(prefix="formulastan-") as name, Children() as children:
+        (path := Path(name) / "job.pickle").write_bytes(pickle.dumps((job, chains, cores)))
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", path]
+        status, printed = children.run(command, path.parent, environment)
+        if status:
+            raise cannot_run(RuntimeError(printed[-1500:] or f"it ended with status {status}"))
+        result: list[Output] | EngineError = pickle.loads(path.read_bytes())
+    if isinstance(result, EngineError):
+        raise result
+    return result
+
+
+def serve() -> None:
+    """Replaces the job in the file that the command line names with its result."""
+    path = Path(sys.argv[1])
+    job, chains, cores = pickle.loads(path.read_bytes())
+    try:
+        path.write_bytes(pickle.dumps(sample_here(job, chains, cores, Progress(False))))
+    except EngineError as error:
+        path.write_bytes(pickle.dumps(error))
+
+
+def sample_here(job: Job, chains: range, cores: int, progress: Progress) -> list[Output]:
     model = load(job.code, job.data, job.seed, job.threads)
     from formulastan.engines import stanli_native
 

@@ -111,6 +111,7 @@ def attempt(
         posterior = read_back(output, compiled, plan, settings)
     except InexactSeries:
         return attempt(without_series(plan), sampler, settings, reaches)
+    del output  # a copy of the draws, which may be large
     redrawn = [block.effects for block in plan.spec.blocks if block not in plan.pieces]
     has_all_rows = math.isclose(plan.rows.total_weight, plan.spec.rows.total_weight)
     diagnostics = diagnose(posterior, sampler.max_treedepth, redrawn, plan.rivals, has_all_rows)

@@ -37,7 +37,9 @@ def swayed_by_defaults(posterior: Posterior) -> tuple[str, ...]:
         if is_default.any():
             values, densities = log_priors(parameter, draws)
             deviations = values - values.mean(axis=1, keepdims=True)
-            moves = (deviations * densities).mean(axis=1) / deviations.std(axis=1)
+            moves = np.vecdot(deviations, densities) / np.sqrt(
+                posterior.count * np.vecdot(deviations, deviations)
+            )
             found += compress(parameter.labels, is_default & (np.abs(moves) > GOOD_PART))
     return tuple(found)
 

@@ -84,6 +84,19 @@ def column_scales(
     return ColumnScales(means, spreads, units, inflation, float(np.linalg.norm(gaps / units)))
 
 
+def with_dummies(
+    others: ColumnScales, is_dummy: Array, shares: Array, anchor: Anchor, center: bool
+) -> ColumnScales:
+    """What `column_scales` gives with these columns too, from the share of rows that each marks."""
+    means = shares * center
+    spreads = np.sqrt(shares - means**2) if anchor.is_in_data_units else np.ones(len(shares))
+    spreads = np.where(spreads > 0, spreads, 1)
+    units = spreads.copy()
+    means[~is_dummy], spreads[~is_dummy] = others.means, others.spreads
+    units[~is_dummy] = others.units
+    return ColumnScales(means, spreads, units, None, others.skew)
+
+
 def inflation_of(correlations: Array, blocks: Iterator[Array]) -> Array:
     """The roots of the variance inflation factors. `blocks` of rows are read only if need be."""
     squares, directions = np.linalg.eigh(correlations)

@@ -52,7 +52,7 @@ def check_flat_priors(spec: ModelSpec) -> None:
         is_flat = np.array([p.is_flat and np.isinf(p.bounds).any() for p in slopes.b.priors])
         if not is_flat.any():
             continue
-        columns = spec.rows.terms[slopes]["X"][:, is_flat]
+        columns = slopes.matrix(spec.rows.terms[slopes])[:, is_flat]
         intercept = predictor.intercept
         if intercept and intercept.value.priors[0].is_flat:
             columns = columns - columns.mean(axis=0)

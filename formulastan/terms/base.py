@@ -17,7 +17,13 @@ from formulastan.formula.nodes import Call, Node
 from formulastan.notation import Notation
 from formulastan.parameters import Draws, Parameter
 from formulastan.priors.book import PriorBook
-from formulastan.priors.scales import Anchor, ColumnScales, column_scales
+from formulastan.priors.scales import (
+    MOST_COLUMNS_TO_INVERT,
+    Anchor,
+    ColumnScales,
+    column_scales,
+    with_dummies,
+)
 from formulastan.spherical import log_spherical
 
 # What is done with group effects: each row's own, none, or "average"; for all factors, or by label.
@@ -111,10 +117,16 @@ class Context:
 
     def column_scales(self, coding: Coding, center: bool) -> ColumnScales:
         key = (coding, self.anchor.is_in_data_units)
-        scales: ColumnScales = self.table.once(
-            key, lambda: self.scales(coding.encode(self.table), center)
-        )
+        scales: ColumnScales = self.table.once(key, lambda: self.scales_of(coding, center))
         return scales
+
+    def scales_of(self, coding: Coding, center: bool) -> ColumnScales:
+        if coding.indexed is None or len(coding.columns) <= MOST_COLUMNS_TO_INVERT:
+            return self.scales(coding.encode(self.table), center)
+        split = coding.split
+        counts = np.bincount(split.dummies(self.table), self.weights, len(split.is_dummy) + 1)
+        others = self.scales(split.others.encode(self.table), center)
+        return with_dummies(others, split.is_dummy, counts[1:] / counts.sum(), self.anchor, center)
 
     def scales(self, matrix: Array, center: bool) -> ColumnScales:
         return column_scales(matrix, self.weights, self.anchor, center)

@@ -12,6 +12,7 @@ from formulastan.priors.scales import Anchor
 from formulastan.terms.base import TERM_KINDS, Context, Role, Target, Term
 from formulastan.terms.groups.build import build_group_terms
 from formulastan.terms.groups.term import GroupTerm
+from formulastan.terms.indexed import IndexedSlopes
 from formulastan.terms.intercept import Intercept
 from formulastan.terms.latent.column import is_latent, products_in
 from formulastan.terms.latent.slope import LatentSlope
@@ -80,7 +81,8 @@ def build_predictor(
     plain = tuple(term for term in expansion.terms if not any(map(is_special, term)))
     is_centered = expansion.intercept or has_thresholds
     coding = context.coding(Expansion(is_centered, plain))
-    slopes = Slopes.build(coding, context, is_centered) if plain else None
+    kind = Slopes if coding.indexed is None else IndexedSlopes
+    slopes = kind.build(coding, context, is_centered) if plain else None
     if slopes:
         slopes = shrunk(slopes, context, context.column_scales(coding, is_centered).spreads)
     has_intercept = expansion.intercept and not has_thresholds

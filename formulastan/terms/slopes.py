@@ -93,13 +93,19 @@ class Slopes(Term):
         return np.asarray(columns @ slopes)
 
     def linearised(self, encoded: Encoded) -> Linearised:
-        return Linearised({self.b: encoded["X"]})
+        return Linearised({self.b: self.matrix(encoded)})
+
+    def matrix(self, encoded: Encoded) -> Array:
+        return encoded["X"]
+
+    def is_used(self, table: Table) -> Array:
+        return np.ravel(self.coding.encode(table).any(axis=0))
 
     def notes(self, table: Table) -> list[str]:
         notes = []
         if cells := self.coding.empty_cells(table):
             notes.append(f"No row is in the cell {listing(cells)}; the priors alone decide there.")
-        is_used = np.ravel(self.coding.encode(table).any(axis=0))
+        is_used = self.is_used(table)
         unused = [name for name, used in zip(self.coding.columns, is_used, strict=True) if not used]
         if unused := [name for name in unused if name not in cells]:
             notes.append(f"{listing(unused)}: zero in every row, so the posterior is the prior.")

@@ -3,6 +3,8 @@
 import contextlib
 import ctypes
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -96,9 +98,28 @@ def test_threads_share_a_chains_rows(formula, family, two_threads_suffice):
     threaded = stanli.load(shared.code, shared.data, threads=2)
     assert threaded.reduce_sum_count == 1
     plain = stanli.load(alone.code, alone.data)
-    point = plain.unconstrain(alone.start(np.random.default_rng(0)))
-    for ours, theirs in zip(threaded.log_prob_grad(point), plain.log_prob_grad(point), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    points = [plain.unconstrain(alone.start(np.random.default_rng(seed))) for seed in (0, 1)]
+    gaps = []
+    for point in points:
+        ours, theirs = threaded.log_prob_grad(point), plain.log_prob_grad(point)
+        np.testing.assert_allclose(ours[1], theirs[1], atol=1e-6)
+        gaps.append(ours[0] - theirs[0])
+    assert np.ptp(gaps) < 1e-6
+
+
+@pytest.mark.parametrize("algorithm", ["nuts", "laplace"])
+def test_one_chain_in_another_thread_gives_the_main_threads_draws(algorithm):
+    fit = partial(
+        quick_fit, "count ~ x", catalogue.DATA, "negbinomial", chains=1, algorithm=algorithm
+    )
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(fit).result().draws().equals(fit().draws())
+
+
+def test_an_error_in_another_thread_keeps_its_cause():
+    job = Job("parameters { real x; } model { x ~ unknown(); }", {}, [{}], Sampler(1, 1, 0.8, 5), 1)
+    with ThreadPoolExecutor(1) as thread, pytest.raises(fs.EngineError, match="unknown"):
+        thread.submit(stanli.sample, job, range(1), 1, Progress(False)).result()
 
 
 def test_threads_keep_the_posterior_and_the_seed():

@@ -106,7 +106,7 @@ SAME_MODELS = {
     "autoregression": (
         "level ~ decade + ar(time)",
         {"priors": normal(10, "Intercept", "b") | normal(2, "sigma")},
-        {"decade": "b_decade", "ar": "ar[1]", "sigma": "sigma"},
+        {"ar": "ar[1]", "sigma": "sigma"},
     ),
     "nonlinear": (
         "rate ~ Vm * conc / (K + conc); Vm ~ state; K ~ 1",
@@ -141,6 +141,29 @@ SAME_MODELS = {
     "horseshoe": ("mpg ~ .", {"priors": {"b": "horseshoe(1, scale_global = 0.1)"}}, CARS),
     "r2d2": ("mpg ~ .", {"priors": {"b": "r2d2(0.5, 2, 0.5)"}}, CARS),
 }
+
+
+def test_a_trend_beside_a_strong_autoregression_against_quadrature():
+    """Its tails are long where ar is near 1. brms's run missed them, and has an sd of 0.156."""
+    formula, options, _ = SAME_MODELS["autoregression"]
+    data = real_data("autoregression")
+    table, points = np.c_[np.ones(len(data)), data.decade, data.level], []
+    for ar in np.tanh(np.linspace(0, 5, 150)):
+        innovations = np.vstack([table[0] * np.sqrt(1 - ar**2), table[1:] - ar * table[:-1]])
+        for sigma in np.linspace(0.5, 1.05, 30):
+            products = innovations.T @ innovations / sigma**2
+            covariance = np.linalg.inv(products[:2, :2] + np.eye(2) / 10**2)
+            mean = covariance @ products[:2, 2]
+            squares = products[2, 2] - mean @ products[:2, 2] + (sigma / 2) ** 2 + ar**2
+            volume = np.sqrt(np.linalg.det(covariance)) * (1 - ar**2) ** 1.5 / sigma ** len(data)
+            points.append((volume * np.exp(-squares / 2), mean[1], covariance[1, 1]))
+    weights, means, variances = np.transpose(points)
+    mean = np.average(means, weights=weights)
+    sd = np.sqrt(np.average(variances + (means - mean) ** 2, weights=weights))
+    priors = options["priors"] | {"ar": "normal(0, 1)"}
+    assert_agrees(
+        quick_fit(formula, data, priors=priors, draws=5000).summary().loc["decade"], mean, sd
+    )
 
 
 @pytest.mark.parametrize("name", SAME_MODELS)

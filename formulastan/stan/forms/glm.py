@@ -11,6 +11,7 @@ from formulastan.spec.response_model import ResponseModel
 from formulastan.stan.plan import Plan, RowLikelihood
 from formulastan.symbolic import Code
 from formulastan.terms.base import Term
+from formulastan.terms.indexed import IndexedSlopes
 from formulastan.terms.predictor import Predictor
 
 
@@ -39,7 +40,8 @@ def use_glm(plan: Plan, model: ResponseModel) -> Plan:
     if plan.rows.own[model.name].values.keys() & {"weights", "censored", "lower"}:
         raise Declined("the likelihood is not one plain statement")
     name = model.family.stan_glms.get(model.family.link.name)
-    if name is None or model.nonlinear or not model.predictors[0].slopes:
+    slopes = model.predictors[0].slopes
+    if name is None or model.nonlinear or not slopes or isinstance(slopes, IndexedSlopes):
         raise Declined("Stan has no quick one for this model")
     glm = Glm(model.observations, name, model.predictors[0])
     return plan.using(

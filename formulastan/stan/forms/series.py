@@ -80,9 +80,10 @@ def without_series(plan: Plan) -> Plan:
 def use_series(plan: Plan) -> Plan:
     spec, whitening = plan.spec, plan.pieces.get("whitening")
     (model, *others), count = spec.responses, plan.rows.own[spec.responses[0].name].count
-    has_effects = any(not parameter.priors for parameter in spec.parameters)
-    if others or has_effects or not isinstance(whitening, Whitening) or has_opaque_parts(plan):
+    is_whitened = isinstance(whitening, Whitening) and {*whitening.parameters} == {*spec.parameters}
+    if others or not is_whitened or has_opaque_parts(plan):
         raise Declined("it needs one response, and every parameter whitened")
+    assert isinstance(whitening, Whitening)
     coordinates, size = Coordinates(whitening.parameters), len(whitening.mode)
     degree = affordable_degree(count, size)
     problem = problem_of(spec, plan.rows)
