@@ -46,7 +46,7 @@ class Rowwise(NDArrayOperatorsMixin):
     @cached_property
     def key(self) -> bytes:
         """Equal for expressions that compute the same thing in the same way."""
-        return digest(f"{self.name} {hash(self.source)} {self.source}".encode(), *self.arguments)
+        return digest(f"{self.name} {hash(self.source)}".encode(), *self.arguments)
 
     def parts(self) -> Iterator[Rowwise]:
         """Itself and all that it is computed from, each once."""

@@ -29,7 +29,7 @@ EXECUTABLE = f"model{SUFFIX}"
 HEADER, SOURCE = "stan_model.hpp", "model.hpp"
 FAILED = "The C++ compiler failed. If the cache is damaged, run `formulastan cache --clear`."
 TEMPORARY = ("TMPDIR", "TMP", "TEMP")
-# Clang's -O1 inlines all that Eigen needs, and runs as fast as -O3. GCC's does not.
+# Clang's -O1 compiles sooner than -O2, and its programs run as fast. Others keep CmdStan's level.
 OPTIMISATION = {"clang": ["-O1"]}
 RECIPE = """
 formulastan_objects := $(SUNDIALS_TARGETS) $(TBB_TARGETS)

@@ -115,6 +115,7 @@ class Plan:
     is_curved: bool = False  # whether they still bend, as where the data say little of each effect
     significant_figures: int = 17
     threads: int = 1
+    is_compiled: bool = True  # or else stanli interprets it, and other statements are quick
     rivals: tuple[Mode, ...] = ()  # other modes with a mass that matters
 
     @classmethod

@@ -48,7 +48,7 @@ class Program:
 
 def render(plan: Plan, new_rows: JointRows | None = None, is_neutral: bool = False) -> Program:
     """Without `new_rows`, the generated quantities predict nothing."""
-    stan = Writer(is_neutral, plan.is_textbook)
+    stan = Writer(is_neutral, plan.is_textbook, plan.is_compiled)
     rows = JointView(stan, plan.spec, plan.rows, plan.rows)
     new = replace(rows, rows=new_rows or plan.rows.take(slice(0)), is_new=True)
     for parameter in plan.spec.parameters:  # these get the first choice of names

@@ -31,9 +31,12 @@ JOINT_START_RADIUS = 0.6  # keeps correlations within about a half of zero
 
 
 class Writer:
-    def __init__(self, is_neutral: bool, is_textbook: bool = True) -> None:
+    def __init__(
+        self, is_neutral: bool, is_textbook: bool = True, is_compiled: bool = True
+    ) -> None:
         """Neutral text has no comments and none of the user's names, so it can be cached."""
-        self.names, self.is_textbook = Names(is_neutral), is_textbook
+        self.names = Names(is_neutral)
+        self.is_textbook, self.is_compiled = is_textbook, is_compiled
         self.values: dict[str, Any] = {}
         self.starts: dict[str, Start] = {}
         self.variances: dict[str, float] = {}  # expected, on the unconstrained scale
@@ -113,14 +116,15 @@ class Writer:
             return self.data(kind, self.suffixed(name, suffix), value, note, section)
 
         height = part("int", "rows", rows.shape[0], f"{note}: a sparse matrix")
+        # A zero comes first, so that there is always an entry.
         count = part("int", "count", rows.nnz + 1)
-        entries = part(f"vector[{count}]", "entries", np.r_[0, rows.data], "after a zero")
+        entries = part(f"vector[{count}]", "entries", np.r_[0, rows.data])
         columns = part(f"array[{count}] int", "columns", np.r_[0, rows.indices] + 1)
-        starts = part(f"array[{height}] int", "starts", rows.indptr[:-1] + 1, "before each row's")
-        ends = part(f"array[{height}] int", "ends", rows.indptr[1:] + 1)
-        return (
-            f"{self.function('sums_of_runs')}({entries} .* ({vector})[{columns}], {starts}, {ends})"
-        )
+        starts = part(f"array[{height} + 1] int", "starts", np.r_[1, rows.indptr[1:] + 2])
+        if not self.is_compiled:
+            return f"{self.function('sums_of_runs')}({entries} .* ({vector})[{columns}], {starts})"
+        arguments = f"{height}, rows({vector}), {entries}, {columns}, {starts}, {vector}"
+        return f"csr_matrix_times_vector({arguments})"
 
     def derived(self, kind: str, name: str, expression: str) -> str:
         """A variable of the transformed data block."""

@@ -28,12 +28,6 @@ functions {
     return scale .* (z + sd * scale .* score);
   }
 
-  // The sum of each run of x. Stan's own sparse product takes quadratic time on stanli.
-  vector sums_of_runs(vector x, array[] int starts, array[] int ends) {
-    vector[rows(x)] running = cumulative_sum(x);
-    return running[ends] - running[starts];
-  }
-
   // Each level's residual is normal, with the variance sigma^2 (1 + weight * relative_sd^2).
   real level_residuals_log_density(vector residual, real relative_sd, real sigma,
       vector weight, vector count) {
@@ -87,16 +81,14 @@ data {
   matrix[M, K_all] X_between;
   int overlap_rows;  // the other effects' columns along each level's own: a sparse matrix
   int overlap_count;
-  vector[overlap_count] overlap_entries;  // after a zero
+  vector[overlap_count] overlap_entries;
   array[overlap_count] int overlap_columns;
-  array[overlap_rows] int overlap_starts;  // before each row's
-  array[overlap_rows] int overlap_ends;
+  array[overlap_rows + 1] int overlap_starts;
   int gram_rows;  // their cross-products: a sparse matrix
   int gram_count;
-  vector[gram_count] gram_entries;  // after a zero
+  vector[gram_count] gram_entries;
   array[gram_count] int gram_columns;
-  array[gram_rows] int gram_starts;  // before each row's
-  array[gram_rows] int gram_ends;
+  array[gram_rows + 1] int gram_starts;
   vector[J_h] y_other;  // their products with the unexplained part
   matrix[J_h, K_all] X_other;
   vector[M] counts;  // the levels that each stands for
@@ -146,12 +138,12 @@ model {
   vector[M] between = y_between - X_between * shift;
   // The other effects move both parts; the sum of squares is quadratic in them.
   vector[J_h] others = u_h;
-  vector[M] along =
-      sums_of_runs(overlap_entries .* (others)[overlap_columns], overlap_starts, overlap_ends);
+  vector[M] along = csr_matrix_times_vector(overlap_rows, rows(others), overlap_entries,
+      overlap_columns, overlap_starts, others);
   between -= along;
   squares += dot_product(others,
-      sums_of_runs(gram_entries .* (others)[gram_columns], gram_starts, gram_ends))
-      - dot_self(along);
+      csr_matrix_times_vector(gram_rows, rows(others), gram_entries, gram_columns, gram_starts,
+        others)) - dot_self(along);
   squares -= 2 * dot_product(others, y_other - X_other * shift);
   target += normal_from_squares(squares, N_observed, sigma);
   target += level_residuals_log_density(between, sd_g / sigma, sigma, weights, counts);

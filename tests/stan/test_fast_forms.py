@@ -4,6 +4,8 @@ A fast point, with standard normal noise for any effects that are redrawn afterw
 textbook point. The two log densities must differ by that map's log Jacobian and a constant.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -52,11 +54,20 @@ def test_fast_equals_textbook(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["bernoulli", "poisson grouped", "varying zeros", "hurdle_negbinomial", "gaussian all terms"],
+    [
+        "bernoulli",
+        "poisson grouped",
+        "varying zeros",
+        "hurdle_negbinomial",
+        "gaussian all terms",
+        "crossed slopes",
+        "measured groups",
+        "one-row count groups",
+    ],
 )
 def test_the_forms_for_stanli_equal_the_textbook(name):
     plan = catalogue.plan(name, is_compiled=False)
-    assert "if (" not in StanSide(plan).program.code
+    assert not re.search(r"if \((dot_self|sum)|csr_matrix", StanSide(plan).program.code)
     assert discrepancy(plan.spec, plan) < 1e-5
 
 

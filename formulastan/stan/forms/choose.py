@@ -45,7 +45,7 @@ def fast_plan(
     is_compiled: bool = True,
 ) -> Plan:
     """Without `is_compiled` it is for stanli, where a branch on a parameter is slow."""
-    choice = Choice(Plan.textbook(spec, rows, is_textbook=False))
+    choice = Choice(replace(Plan.textbook(spec, rows, is_textbook=False), is_compiled=is_compiled))
     if may_whiten and has_many_levels(choice.plan):
         with choice.attempt("Standardized levels"):
             choice.plan = standardize_levels(choice.plan)
@@ -62,7 +62,7 @@ def fast_plan(
             choice.plan = use_series(choice.plan)
     for model in filter(choice.is_row_by_row, spec.responses):
         if model.observations.has_independent_responses:
-            choice.sum_rows(model, cores // chains, rows_per_slice, is_compiled)
+            choice.sum_rows(model, cores // chains, rows_per_slice)
     return replace(choice.plan, declined=choice.declined)
 
 
@@ -123,17 +123,17 @@ class Choice:
         with self.attempt("Stabilized spreads"):
             self.plan = stabilize_spreads(self.plan, approximation) if spec.blocks else self.plan
 
-    def sum_rows(
-        self, model: ResponseModel, threads: int, rows_per_slice: int, is_compiled: bool
-    ) -> None:
+    def sum_rows(self, model: ResponseModel, threads: int, rows_per_slice: int) -> None:
         slices = slice_count(self.plan, model, rows_per_slice)
         prefers_threads, is_fused = min(threads, slices) >= THREADS_TO_BEAT_VECTORS, False
-        if model.observations.has_independent_rows and (prefers_threads or not is_compiled):
+        if model.observations.has_independent_rows and (
+            prefers_threads or not self.plan.is_compiled
+        ):
             with self.attempt("Fused density", model.name):
                 self.plan, is_fused = use_glm(self.plan, model), True
         if not is_fused and not prefers_threads:
             with self.attempt("Vectorised likelihood", model.name):
-                self.plan = vectorise(self.plan, model, may_branch=is_compiled)
+                self.plan = vectorise(self.plan, model)
                 return
         with self.attempt("Threads", model.name):
             self.plan = use_threads(self.plan, model, threads, slices)

@@ -23,7 +23,7 @@ def collapse_rows(plan: Plan, model: ResponseModel) -> Plan:
         raise Declined("too few rows are repeated")
     first, pattern = found
     if len(first) > LARGEST_SHARE_FOR_A_LOOP * rows.count and "weights" not in rows.values:
-        vectorised(model, rows.take(first), may_branch=True)  # or else this declines too
+        vectorised(model, rows.take(first))  # or else this declines too
     kept = rows.take(first)
     weights = np.bincount(pattern, rows.values.get("weights")).astype(float)
     return plan.using(

@@ -98,7 +98,7 @@ def use_series(plan: Plan) -> Plan:
     squared_radius = float(special.chdtri(size, SHARE_OUTSIDE))
     kept, polynomial = fewest_kept(inputs, degree, squared_radius)
     parts = (rows.own[model.name].take(part) for part in (slice(kept), slice(kept, None)))
-    first, second = (vectorised(model, each, may_branch=True) for each in parts)
+    first, second = (vectorised(model, each) for each in parts)
     form = (
         f"Series: near the mode, a polynomial of degree {degree} gives the log-likelihood of "
         f"{count - kept:,} rows to within {TOLERANCE:g}. Elsewhere the rows are summed."

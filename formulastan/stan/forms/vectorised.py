@@ -25,7 +25,6 @@ FAR_PREDICTORS = np.array([-5.0, 5.0])
 class Vectorised(RowLikelihood):
     total: Sum
     count: int
-    may_branch: bool
 
     @property
     def statements(self) -> str:
@@ -36,17 +35,17 @@ class Vectorised(RowLikelihood):
         return self
 
     def written(self, rows: RowView) -> str:
-        return statements(self.total, rows, self.count, self.may_branch)
+        return statements(self.total, rows, self.count)
 
 
-def vectorise(plan: Plan, model: ResponseModel, may_branch: bool) -> Plan:
-    piece = vectorised(model, plan.rows.own[model.name], may_branch)
+def vectorise(plan: Plan, model: ResponseModel) -> Plan:
+    piece = vectorised(model, plan.rows.own[model.name])
     form = "Vectorised likelihood: dot products of the data with a few vectors."
     return plan.using(form, {plan.likelihood_key(model.observations): piece})
 
 
 @np.errstate(all="ignore")
-def vectorised(model: ResponseModel, rows: Rows, may_branch: bool) -> Vectorised:
+def vectorised(model: ResponseModel, rows: Rows) -> Vectorised:
     if model.nonlinear or not model.observations.is_independent:
         raise Declined("the formula is not linear, or the rows are not independent")
     check_links(model)
@@ -58,7 +57,7 @@ def vectorised(model: ResponseModel, rows: Rows, may_branch: bool) -> Vectorised
     except NotElementwise:
         raise Declined("the density is not written element by element") from None
     total = Sum.of(expression, rows.values.get("weights", np.ones(rows.count)))
-    return Vectorised(model.observations, total, rows.count, may_branch)
+    return Vectorised(model.observations, total, rows.count)
 
 
 def recorded(name: str, constant: Parameter | float) -> Value:

@@ -25,22 +25,20 @@ QUICK_VERSIONS = {
 SECTION = "Computed beforehand"
 
 
-def statements(total: Sum, rows: RowView, count: int, may_branch: bool) -> str:
+def statements(total: Sum, rows: RowView, count: int) -> str:
     """`count` is the number of rows that the predictors have."""
     by_rows = defaultdict(list)
     for addend in total.addends:
         by_rows[None if addend.values is None else addend.rows.tobytes()].append(addend)
-    parts = (Part(addends, rows, count, may_branch) for addends in by_rows.values())
+    parts = (Part(addends, rows, count) for addends in by_rows.values())
     return "\n".join(line for part in parts for line in part.written())
 
 
 class Part:
     """The addends that have the same rows."""
 
-    def __init__(
-        self, addends: Sequence[Addend], view: RowView, count: int, may_branch: bool
-    ) -> None:
-        self.addends, self.view, self.stan, self.may_branch = addends, view, view.stan, may_branch
+    def __init__(self, addends: Sequence[Addend], view: RowView, count: int) -> None:
+        self.addends, self.view, self.stan = addends, view, view.stan
         self.rows = addends[0].rows
         self.is_whole = np.array_equal(self.rows, np.arange(count))
         self.lines: list[str] = []
@@ -115,7 +113,7 @@ class Part:
         arguments = [self.code(each) for each in value.arguments]
         if value.varies and value.name in QUICK_VERSIONS:
             name, template = QUICK_VERSIONS[value.name]
-            definition = function_template(template, name=name, may_branch=self.may_branch)
+            definition = function_template(template, name=name, may_branch=self.stan.is_compiled)
             return symbolic.call(name, *arguments, definitions=[definition])
         if value.has_predictor:  # Stan is slow to sum a vector's gradients into one parameter
             arguments = [
