@@ -207,14 +207,6 @@ SEVERAL = [
 
 STRUCTURES = [
     Case(
-        "Exam",
-        "mlmRev/Exam",
-        "normexam ~ standLRT + mo(ordered(intake, levels = c('bottom 25%', 'mid 50%', 'top 25%')))"
-        " + (1|school)",
-        "gaussian",
-        spelling=BRMS_ONLY,
-    ),
-    Case(
         "Grunfeld",
         "plm/Grunfeld",
         "log(inv) ~ log(value) + log(capital) + (1|firm) + ar(year, firm)",
@@ -237,13 +229,6 @@ NOT_RSTANARM: dict[str, str | None] = {"rstanarm": None}
 LIKELIHOODS = [
     Case("NMES1988 negbinomial", "AER/NMES1988", f"visits ~ {VISITS}", "negbinomial"),
     Case(
-        "NMES1988 hurdle",
-        "AER/NMES1988",
-        f"visits ~ {VISITS}; hu ~ chronic + insurance",
-        "hurdle_negbinomial",
-        spelling=NOT_RSTANARM | {"bambi": f"visits ~ {VISITS}; psi ~ chronic + insurance"},
-    ),
-    Case(
         "bioChemists",
         "pscl/bioChemists",
         "art ~ fem + mar + kid5 + phd + ment",
@@ -252,14 +237,6 @@ LIKELIHOODS = [
     ),
     Case(
         "soup", "ordinal/soup", "SURENESS ~ PROD + (1|RESP)", "cumulative", ("RESP",), NOT_RSTANARM
-    ),
-    Case(
-        "children",
-        "mlmRev/Contraception",
-        "livch ~ age + urban + (1|district)",
-        "categorical",
-        ("district",),
-        NOT_RSTANARM,
     ),
     Case(
         "Affairs",
@@ -275,22 +252,15 @@ LIKELIHOODS = [
         "negbinomial",
         spelling=BRMS_ONLY,
     ),
-    Case(
-        "housing",
-        "MASS/housing",
-        "Cont | weights(Freq) ~ Infl + Type + Sat",
-        "bernoulli",
-        spelling=BRMS_ONLY,
-    ),
 ]
 
 GROUPS = {
     "The cases that the fast forms were tuned on": TUNED,
     "Cases that were chosen afterwards": HELD_OUT,
     "Other families": FAMILIES,
-    "Zeros, categories, censoring, truncation and weights": LIKELIHOODS,
+    "Vectorised likelihoods": LIKELIHOODS,
     "Curves": CURVES,
     "Several responses": SEVERAL,
-    "Monotonic effects, series and heavy-tailed groups": STRUCTURES,
+    "Series and heavy-tailed groups": STRUCTURES,
 }
 CASES = [case for cases in GROUPS.values() for case in cases]

@@ -33,7 +33,12 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def in_its_tier(page):
+    compiles_much = page.name in ("stan.md", "comparing.md")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * compiles_much)
+
+
+@pytest.mark.parametrize("page", list(map(in_its_tier, PAGES)))
 def test_samples_run_and_print_what_the_page_shows(page, run):
     languages = re.findall(r"(?m)^```(.+)", page.read_text(encoding="utf-8"))
     assert set(languages) <= {"bash", "python", "stan", "text"}

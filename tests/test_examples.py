@@ -93,6 +93,7 @@ def test_prediction_intervals(run):
     assert min(widths[10], widths[90]) > 1.4 * widths[50]
 
 
+@pytest.mark.slow
 def test_career(run):
     found = run("career")
     x, chosen = found["income"], np.eye(3)[found["career"] - 1]
@@ -121,6 +122,7 @@ def test_career(run):
         assert abs(mean - simulated) < 3 * sd
 
 
+@pytest.mark.slow
 def test_radon(run):
     found = run("radon")
     fits, errors = found["fits"], found["errors"]

@@ -141,6 +141,7 @@ def test_many_fits_leave_nothing_behind(tmp_path, monkeypatch):
     assert np.all(np.subtract(sizes[-1], sizes[50]) < (20, 3))
 
 
+@pytest.mark.slow
 def test_the_textbook_program_predicts_under_plain_cmdstanpy(tmp_path):
     import cmdstanpy
 
