@@ -162,7 +162,7 @@ class Builder:
             return built
 
         def build(folder: Path) -> None:
-            self.progress.say("Building CmdStan's main program (once: under a minute).")
+            self.progress.say("Building CmdStan's main program (once: a minute or more).")
             command = [*self.compile_command, source, "-o", folder / built.name]
             self.run(command, "The C++ compiler failed on CmdStan's main program.", folder)
 

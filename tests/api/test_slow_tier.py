@@ -77,7 +77,7 @@ def test_stan_draws_new_student_groups_as_numpy_does():
     [
         ("count ~ x + (1|g)", "poisson"),
         ("y ~ x + ar(id, g)", "gaussian"),
-        ("amount | cens(kind == 1) + weights(w) ~ x", "exponential"),
+        ("amount | cens(kind == 1) + weights(w) ~ x + (1|g)", "exponential"),
     ],
 )
 def test_threads_keep_the_density_and_the_seed(formula, family, two_threads_suffice):
